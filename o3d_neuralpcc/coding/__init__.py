@@ -1,0 +1,1 @@
+"""What codecs share: compiled kernels, threads, the range coder, exact layers and lattices."""
