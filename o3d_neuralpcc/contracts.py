@@ -1,0 +1,256 @@
+"""What plugins implement. The docstrings here are the specification.
+
+One registered object serves many threads at once, so it keeps no state between calls, and it never changes the arrays
+it is given. It raises `Error` or a subclass with the cause alone; the caller adds the file's name. The first line of
+its class docstring is shown by `neuralpcc plugins`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol, runtime_checkable
+
+import numpy as np
+
+from o3d_neuralpcc.cloud import Cloud
+from o3d_neuralpcc.coding.threads import Workers
+
+CELL_LIMIT = 2**52
+"""Every cell coordinate, and the origin, is smaller than this in magnitude."""
+
+
+class SymbolEncoder(Protocol):
+    """Writes one run of symbols."""
+
+    def put(self, cdfs: np.ndarray, symbols: np.ndarray) -> None:
+        """Append n uint8 `symbols`, each under its own row of `cdfs`.
+
+        `cdfs` is C-contiguous (n, alphabet) uint16. A row holds the symbols' lower bounds, which rise strictly from 0,
+        out of a total of 65536.
+        """
+
+    def finish(self) -> bytes:
+        """Return the bytes of all that was put."""
+
+
+class SymbolDecoder(Protocol):
+    """Reads one run of symbols."""
+
+    def take(self, cdfs: np.ndarray) -> np.ndarray:
+        """Return the next n symbols as uint8, given the `cdfs` of the matching `put`.
+
+        Any data gives symbols within the alphabet, or raises `DamagedFileError`.
+        """
+
+
+class EntropyCoder(ABC):
+    """Turns symbols and their probabilities into bytes. A file records its `name` and `version`."""
+
+    name: str
+    version: int
+
+    @abstractmethod
+    def encoder(self) -> SymbolEncoder:
+        """Start a run."""
+
+    @abstractmethod
+    def decoder(self, data: bytes) -> SymbolDecoder:
+        """Start reading what `finish` returned."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What a codec is given for one stream of one chunk, when it encodes and when it decodes."""
+
+    count: int
+    """The number of rows, at least 1."""
+    workers: Workers
+    options: Mapping[str, Any]
+    """Those of the codec's `options` that the caller set."""
+    find_entropy_coder: Callable[[str], EntropyCoder]
+    """Looks up a registered entropy coder by name."""
+    context: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The decoded values of the fields that this stream uses as context, row for row. Empty during a bid."""
+    hints: dict[str, np.ndarray] = field(default_factory=dict)
+    """What the geometry codec knows of each point, such as its laser. It fills this alike in `encode` and `decode`.
+
+    A stream with `positions` as context receives it, unless rows without a place (NaN) were kept from that codec.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeometryJob(Job):
+    """The points to encode. All are finite, and `merge` has already been applied."""
+
+    cells: np.ndarray
+    """C-contiguous, writable (count, 3) int64 in row order, within `CELL_LIMIT`. Cells may repeat."""
+    origin: tuple[int, int, int]
+    """The cell where the coordinates are 0, which for a scan is the sensor."""
+    keep_order: bool
+    """If false, the codec may store the points in an order of its own."""
+    positions: np.ndarray
+    """The same points before quantisation, in their own dtype, for a codec that `quantises`."""
+    precision: tuple[float, float, float] | None
+    """For a codec that `quantises`: no point may move more than half this vector's length. None means bit for bit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttributeJob(Job):
+    """The fields to encode."""
+
+    fields: Mapping[str, np.ndarray]
+    """C-contiguous arrays of `count` rows, in the order in which the geometry is stored."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodeJob(Job):
+    """A stream to decode. Its checksum holds, yet it may be hostile: raise `DamagedFileError` if it makes no sense."""
+
+    payload: bytes
+    models: tuple[str, ...] = ()
+    """As in `Encoded`."""
+    entropy_coder: str | None = None
+    """As in `Encoded`. The pipeline has checked that it is installed, in the version that wrote the stream."""
+    origin: tuple[int, int, int] = (0, 0, 0)
+    """As in `GeometryJob`, for a stream of cells."""
+    layouts: Mapping[str, tuple[np.dtype, tuple[int, ...]]] = field(default_factory=dict)
+    """The dtype and the shape of one row, for each field of the stream."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A codec's result for one stream."""
+
+    payload: bytes
+    order: np.ndarray | None = None
+    """Geometry only: the job's row for each stored point, or None if the order is kept."""
+    models: tuple[str, ...] = ()
+    """The hash of each model that decoding needs, in lower-case hexadecimal. 16 digits are enough."""
+    entropy_coder: str | None = None
+    """The name of the registered entropy coder used, if any."""
+    decoded: Mapping[str, np.ndarray] | None = None
+    """From a codec that changes values: what `decode` will return, by field (`positions` for geometry)."""
+
+
+class Codec:
+    """What geometry and attribute codecs share. Decoding gives the same values on every machine."""
+
+    name: str
+    version: int
+    """Raised whenever the payload changes meaning. A stream of another version is refused."""
+    options: tuple[str, ...] = ()
+    """The names of the caller's options that it takes, such as `weights` and `entropy_coder`."""
+
+
+class GeometryCodec(Codec, ABC):
+    """Codes cells exactly. The pipeline turns positions into cells and back, and keeps whatever that leaves over."""
+
+    quantises: bool = False
+    """If true it codes `job.positions` within `job.precision` instead, sets `Encoded.decoded`, and decodes to them."""
+
+    def context(self, attributes: Sequence[str]) -> Sequence[str]:
+        """Choose attributes to be coded first and given as `job.context`. It gets them only if the order is kept."""
+        return ()
+
+    @abstractmethod
+    def bid(self, job: GeometryJob) -> float | None:
+        """Cheaply estimate the payload in bits. With None, the codec is used only when the caller names it."""
+
+    @abstractmethod
+    def encode(self, job: GeometryJob) -> Encoded:
+        """Encode the points."""
+
+    @abstractmethod
+    def decode(self, job: DecodeJob) -> np.ndarray:
+        """Return the (count, 3) int64 cells, in stored order."""
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    """Fields to code together, and the fields (or `positions`) wanted as context. Only those coded earlier are given."""
+
+    fields: tuple[str, ...]
+    context: tuple[str, ...] = ()
+
+
+class AttributeCodec(Codec, ABC):
+    """Codes attributes. One that changes values sets `Encoded.decoded`, and never bids."""
+
+    def plan(self, fields: Sequence[str], attributes: Sequence[str]) -> Sequence[StreamPlan]:
+        """Split the `fields` given to this codec, out of all `attributes`, into streams in coding order."""
+        return [StreamPlan((name,)) for name in fields]
+
+    @abstractmethod
+    def bid(self, job: AttributeJob) -> float | None:
+        """Cheaply estimate the bits for the job's one field. With None, it is used only when the caller names it."""
+
+    @abstractmethod
+    def encode(self, job: AttributeJob) -> Encoded:
+        """Encode the fields of one planned stream."""
+
+    @abstractmethod
+    def decode(self, job: DecodeJob) -> Mapping[str, np.ndarray]:
+        """Return each field of `job.layouts`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """The arguments of `neuralpcc train`. None, or no precisions, leaves the choice to the codec."""
+
+    output: Path
+    steps: int | None = None
+    seed: int = 0
+    validation: float = 0.1
+    """The fraction of the files that is held out."""
+    resume: bool = False
+    network: str | None = None
+    device: str | None = None
+    precisions: tuple[float, ...] = ()
+
+
+TrainingReport = Callable[[int, int, float, float | None], None]
+"""Called with the steps done, the total steps, the training loss, and the validation loss if it was just measured."""
+
+
+@runtime_checkable
+class Trainable(Protocol):
+    """A codec that `neuralpcc train` can train."""
+
+    def train(self, clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, report: TrainingReport) -> None:
+        """Train on (file name, cloud) pairs, and write the model to `settings.output`."""
+
+
+class FileFormat(ABC):
+    """Reads and writes one kind of file. The pipeline opens files, writes atomically, and applies the common options.
+
+    `name` in each method is the file's name, or "" if it has none. `options` are those that the caller set.
+    """
+
+    name: str
+    suffixes: tuple[str, ...]
+    """In lower case, with the dot. The longest match wins, so ".pcd.bin" beats ".bin"."""
+    read_options: tuple[str, ...] = ()
+    """The keyword options of `read`, such as `columns`."""
+    write_options: tuple[str, ...] = ()
+    """The keyword options of `write` and `losses`, such as `ascii`."""
+
+    def recognises(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes (up to 512) is surely in this format. This beats the suffix."""
+        return False
+
+    @abstractmethod
+    def read(self, file: BinaryIO, name: str, **options: Any) -> Cloud:
+        """Read all of a seekable file, which stands at 0. If it is cut short, raise with the size expected and found."""
+
+    @abstractmethod
+    def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
+        """Map each attribute or metadata key that the format cannot hold to the reason, as in "it has no faces".
+
+        The pipeline refuses to write unless `drop` covers them all, and then removes them before `write`. Bookkeeping
+        does not count. Under the key `positions`, say why they would change: no `drop` allows that.
+        """
+
+    @abstractmethod
+    def write(self, cloud: Cloud, file: BinaryIO, name: str, **options: Any) -> None:
+        """Write a cloud with no `losses` to an empty, seekable file."""

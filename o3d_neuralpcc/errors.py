@@ -1,0 +1,48 @@
+"""The package's exceptions. Everything it raises is an `Error` or the usual `OSError`."""
+
+import contextlib
+from collections.abc import Iterator
+
+
+class Error(Exception):
+    """The root of all errors. Raise it with the cause; `naming` adds the file."""
+
+    filename: str | None = None
+
+    def __str__(self) -> str:
+        cause = super().__str__()
+        return f"{self.filename}: {cause}" if self.filename else cause
+
+
+class OptionError(Error, ValueError):
+    """An argument or option is invalid, or nothing takes it."""
+
+
+class FormatError(Error):
+    """A file is in no known format, or in a variant that cannot be read."""
+
+
+class DamagedFileError(FormatError):
+    """A file is cut short, altered or inconsistent."""
+
+
+class LossError(Error):
+    """The target cannot hold something, and no option allows losing it."""
+
+
+class PluginError(Error):
+    """A plugin, or a model or library that it needs, is missing, broken or in conflict with another."""
+
+
+class LossWarning(UserWarning):
+    """The object returned holds less than the file does."""
+
+
+@contextlib.contextmanager
+def naming(filename: str | None) -> Iterator[None]:
+    """Make every `Error` that leaves the block name this file, unless it already names one."""
+    try:
+        yield
+    except Error as error:
+        error.filename = error.filename or filename
+        raise
