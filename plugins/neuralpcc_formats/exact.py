@@ -1,0 +1,30 @@
+"""Whether a format can hold values exactly."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from o3d_neuralpcc.cloud import Cloud
+
+
+def equal_after_cast(dtype: DTypeLike, values: np.ndarray) -> np.ndarray:
+    """Which values keep their value in `dtype`. NaN equals NaN, and -0 equals 0."""
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+        # A comparison alone rounds 64-bit integers, and a cast back alone hides a wrap-around.
+        equal = (cast == values) & (cast.astype(values.dtype) == values)
+    return equal | (np.isnan(values) & np.isnan(cast)) if values.dtype.kind == "f" else equal
+
+
+def holds_exactly(dtype: DTypeLike, values: np.ndarray) -> bool:
+    return values.dtype == dtype or (values.dtype.kind in "biuf" and bool(equal_after_cast(dtype, values).all()))
+
+
+def metadata_losses(cloud: Cloud, held: Collection[str]) -> dict[str, str]:
+    """The metadata that is neither `held` nor a format's bookkeeping."""
+    return {
+        key: f"it has no place for {key}"
+        for key in cloud.metadata
+        if key not in held and key not in ("ply", "npy", "npz", "kitti", "open3d")
+    }

@@ -1,0 +1,192 @@
+"""From a cloud to a PLY file's elements, laid out as its source was where that still fits."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import BinaryIO
+
+import numpy as np
+
+from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter
+from neuralpcc_formats.exact import holds_exactly, metadata_losses
+from neuralpcc_formats.ply import binary, text
+from neuralpcc_formats.ply.header import (
+    ASCII,
+    BIG_ENDIAN,
+    CLASSIC_TYPES,
+    CORNER_LISTS,
+    LITTLE_ENDIAN,
+    TYPES,
+    Column,
+    Element,
+    Header,
+    Property,
+)
+from neuralpcc_formats.ply.lists import item_mask, lengths_name
+from neuralpcc_formats.ply.notes import Note
+from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.errors import OptionError
+
+USUAL_SPELLINGS = {POSITIONS: ["x", "y", "z"], "colors": ["red", "green", "blue"], "normals": ["nx", "ny", "nz"]}
+# Open3D and others read a header line into 1,024 bytes, and a note spends up to 13 on each character of a name.
+LONGEST_NAME = 64
+NOT_IN_A_NAME = re.compile(r"[^!-~]")
+# For the dtypes that PLY lacks, by kind.
+STAND_IN_TYPES = {"b": ("uchar",), "i": ("int", "double"), "u": ("uint", "double"), "f": ("float", "double")}
+
+Declared = Mapping[str, Property]
+Columns = dict[str, tuple[Property, Column]]
+
+
+def losses(cloud: Cloud) -> dict[str, str]:
+    found = metadata_losses(cloud, held=("faces", "face_attributes", "elements"))
+    declared, spellings = _declared(cloud), _spellings(cloud)
+
+    def check(key: str, element: str, name: str, values: np.ndarray) -> None:
+        source = declared.get(element, {}).get(name)
+        if _scalar_type(values, source) is None:
+            found[key] = f"it has no type that holds these {values.dtype} values"
+        elif source is None and (len(name) > LONGEST_NAME or 0 in values.shape[1:]):
+            found[key] = f"a field needs a name of at most {LONGEST_NAME} characters, and a value in each row"
+
+    for field, values in {POSITIONS: cloud.positions, **cloud.attributes}.items():
+        check(field, "vertex", spellings.get(field, [field])[0], values)
+    found |= {name: "a coordinate has that name" for name in spellings[POSITIONS] if name in cloud.attributes}
+    for name, values in cloud.metadata.get("face_attributes", {}).items():
+        check("face_attributes", "face", name, values)
+    for element, table in cloud.metadata.get("elements", {}).items():
+        for name, values in table.items():
+            check("elements", element, name, values)
+        taken = element == "vertex" or (element == "face" and "faces" in cloud.metadata)
+        if taken or element.split() != [element] or len(set(map(len, table.values()))) != 1:
+            found["elements"] = f"a table needs one new word for a name, and columns of one length, unlike {element!r}"
+    return found
+
+
+def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None, big_endian: bool | None) -> None:
+    encoding = _encoding(cloud, ascii, big_endian)
+    declared = _declared(cloud)
+    tables = {"vertex": _vertex_table(cloud, declared.get("vertex", {}))}
+    parts: dict[str, Columns] = {}
+    if "faces" in cloud.metadata:
+        parts["face"] = _corner_column(np.asarray(cloud.metadata["faces"]), declared.get("face", {}))
+        tables["face"] = cloud.metadata.get("face_attributes", {})
+    tables |= cloud.metadata.get("elements", {})
+
+    comments = list(cloud.metadata.get("ply", {}).get("comments", []))
+    elements = {name: Element(name, 0, list(properties.values())) for name, properties in declared.items()}
+    for name, table in tables.items():
+        source = declared.get(name, {})
+        lists, scalar_fields = _list_columns(table, source)
+        columns, notes = _scalar_columns(name, scalar_fields, source, parts.get(name, {}) | lists)
+        parts[name] = in_source_order(columns, list(source))
+        count = max(len(column.values) for _, column in columns.values())
+        elements[name] = Element(name, count, [each for each, _ in parts[name].values()])
+        comments += map(str, notes)
+
+    header = Header(encoding, comments, list(elements.values()))
+    file.write(header.to_bytes())
+    for element in header.elements:
+        if element.count:
+            body = [column for _, column in parts[element.name].values()]
+            if encoding == ASCII:
+                text.write_element(element, body, file)
+            else:
+                binary.write_element(header, element, body, file)
+
+
+def _encoding(cloud: Cloud, ascii: bool | None, big_endian: bool | None) -> str:
+    """What the caller leaves open is as in the source, or else little-endian."""
+    if ascii and big_endian:
+        raise OptionError("ascii and big_endian exclude each other")
+    source = cloud.metadata.get("ply", {}).get("encoding")
+    if ascii or (source == ASCII and ascii is None and big_endian is None):
+        return ASCII
+    return BIG_ENDIAN if big_endian or (source == BIG_ENDIAN and big_endian is None) else LITTLE_ENDIAN
+
+
+def _declared(cloud: Cloud) -> dict[str, Declared]:
+    """The properties of each element of the source file."""
+    return {
+        element: {each.name: each for each in map(Property.parse, declarations)}
+        for element, declarations in cloud.metadata.get("ply", {}).get("properties", {}).items()
+        if element.split() == [element]
+    }
+
+
+def _spellings(cloud: Cloud) -> Spellings:
+    return USUAL_SPELLINGS | cloud.metadata.get("ply", {}).get("spellings", {})
+
+
+def _vertex_table(cloud: Cloud, declared: Declared) -> Table:
+    """The columns of the vertices. Those that were widened to share a field get their own types back."""
+    spellings = _spellings(cloud)
+    table = scatter(cloud, spellings)
+    for names in spellings.values():
+        dtypes = {name: TYPES[declared[name].type] for name in names if name in declared and name in table}
+        for name, dtype in dtypes.items():
+            if table[name].dtype == np.result_type(*dtypes.values()) and holds_exactly(dtype, table[name]):
+                table[name] = table[name].astype(dtype, copy=False)
+    return table
+
+
+def _scalar_type(values: np.ndarray, source: Property | None) -> str | None:
+    """The type of these values, or else one that holds them."""
+    for name in (*([source.type] if source else []), *CLASSIC_TYPES):
+        if TYPES[name] == values.dtype:
+            return name
+    return next(
+        (name for name in STAND_IN_TYPES.get(values.dtype.kind, ()) if holds_exactly(TYPES[name], values)), None
+    )
+
+
+def _scalar_columns(element: str, fields: Table, declared: Declared, lists: Columns) -> tuple[Columns, list[Note]]:
+    """`lists`, then a property for each value in a row of each field; and the notes that put the fields together."""
+    columns, notes = dict(lists), []
+    for name, values in fields.items():
+        stem = name if name in declared else NOT_IN_A_NAME.sub("_", name) or "_"
+        note = Note(element, name, stem, values.dtype.name, values.shape[1:])
+        while any(each in columns or (each in fields and each != name) for each in note.property_names()):
+            note = replace(note, stem=note.stem + "_")
+        type_name = _scalar_type(values, declared.get(name))
+        assert type_name, "`losses` has refused such a field"
+        if note.property_names() != [name] or TYPES[type_name] != values.dtype:
+            notes.append(note)
+        stored = values.astype(TYPES[type_name], copy=False).reshape(len(values), math.prod(note.shape))
+        for each, column in zip(note.property_names(), stored.T, strict=True):
+            columns[each] = Property(each, type_name), Column(column)
+    return columns, notes
+
+
+def _list_columns(table: Table, declared: Declared) -> tuple[Columns, Table]:
+    """The fields that were lists in the source and can be again, and the other fields."""
+    columns, others = {}, dict(table)
+    for name, source in declared.items():
+        values = table.get(name)
+        if source.length_type and values is not None and values.ndim == 2 and values.dtype == TYPES[source.type]:
+            counts = lengths_name(name, declared.values())
+            lengths = table.get(counts, np.full(len(values), values.shape[1]))
+            if _only_padding_follows(lengths, values):
+                columns[name] = _list_column(source, values, lengths)
+                others = {field: column for field, column in others.items() if field not in (name, counts)}
+    return columns, others
+
+
+def _only_padding_follows(lengths: np.ndarray, values: np.ndarray) -> bool:
+    width = values.shape[1]
+    valid = lengths.ndim == 1 and lengths.dtype.kind in "iu" and ((lengths >= 0) & (lengths <= width)).all()
+    return bool(valid) and not values[~item_mask(lengths, width)].any()
+
+
+def _corner_column(faces: np.ndarray, declared: Declared) -> Columns:
+    sources = (each for each in declared.values() if each.length_type and each.name in CORNER_LISTS)
+    source = next(sources, Property(CORNER_LISTS[0], "int", "uchar"))
+    return {source.name: _list_column(source, faces.clip(0), (faces >= 0).sum(axis=1))}
+
+
+def _list_column(source: Property, values: np.ndarray, lengths: np.ndarray) -> tuple[Property, Column]:
+    item_type = source.type if holds_exactly(TYPES[source.type], values) else "uint"
+    fits = source.length_type and holds_exactly(TYPES[source.length_type], lengths)
+    column = Column(values.astype(TYPES[item_type], copy=False), lengths.astype(np.int64))
+    return Property(source.name, item_type, source.length_type if fits else "uint"), column
