@@ -1,8 +1,16 @@
 """Neural point cloud compression for Open3D, in real time on a CPU."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from o3d_neuralpcc.api import decode, encode, info, read, write
 from o3d_neuralpcc.cloud import Cloud, Lattice
 from o3d_neuralpcc.errors import DamagedFileError, Error, FormatError, LossError, LossWarning, OptionError, PluginError
 from o3d_neuralpcc.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from o3d_neuralpcc import io, t
+    from o3d_neuralpcc.patch import patch_open3d
 
 __all__ = [
     "Cloud",
@@ -14,5 +22,22 @@ __all__ = [
     "LossWarning",
     "OptionError",
     "PluginError",
+    "decode",
+    "encode",
     "hookimpl",
+    "info",
+    "io",
+    "patch_open3d",
+    "read",
+    "t",
+    "write",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the Open3D helpers on first use."""
+    if name in ("io", "t"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name == "patch_open3d":
+        return importlib.import_module(f"{__name__}.patch").patch_open3d
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

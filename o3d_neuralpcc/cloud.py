@@ -78,7 +78,7 @@ class Cloud:
             chosen = chosen.astype(np.intp)
         metadata = self.metadata
         if any(key in metadata for key in ROW_LAYOUT + ROW_REFERENCES):
-            metadata = _metadata_of_rows(metadata, np.arange(len(self))[chosen], len(self))
+            metadata = metadata_of_rows(metadata, np.arange(len(self))[chosen], len(self))
         attributes = {name: values[chosen] for name, values in self.attributes.items()}
         return Cloud(self.positions[chosen], attributes, self.lattice, metadata)
 
@@ -120,8 +120,9 @@ def _native(name: str, values: ArrayLike) -> np.ndarray:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _metadata_of_rows(metadata: dict[str, Any], rows: np.ndarray, count: int) -> dict[str, Any]:
-    if np.array_equal(rows, np.arange(count)):
+def metadata_of_rows(metadata: dict[str, Any], rows: np.ndarray, count: int) -> dict[str, Any]:
+    """The metadata that is true of these rows out of `count`."""
+    if not any(key in metadata for key in ROW_LAYOUT + ROW_REFERENCES) or np.array_equal(rows, np.arange(count)):
         return metadata
     kept = {key: value for key, value in metadata.items() if key not in ROW_LAYOUT + ROW_REFERENCES}
     if "faces" in metadata:

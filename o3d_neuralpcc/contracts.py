@@ -89,9 +89,9 @@ class GeometryJob(Job):
     """The cell where the coordinates are 0, which for a scan is the sensor."""
     keep_order: bool
     """If false, the codec may store the points in an order of its own."""
-    positions: np.ndarray
-    """The same points before quantisation, in their own dtype, for a codec that `quantises`."""
-    precision: tuple[float, float, float] | None
+    positions: np.ndarray | None = None
+    """For a codec that `quantises`: the same points before quantisation, in their own dtype."""
+    precision: tuple[float, float, float] | None = None
     """For a codec that `quantises`: no point may move more than half this vector's length. None means bit for bit."""
 
 

@@ -1,0 +1,8 @@
+"""`python -m o3d_neuralpcc` is the `neuralpcc` command."""
+
+import sys
+
+from o3d_neuralpcc.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,52 @@
+"""The `neuralpcc` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from o3d_neuralpcc.cli import convert, info, plugins, train
+from o3d_neuralpcc.cli.terminal import complain
+from o3d_neuralpcc.errors import Error
+
+COMMANDS = {"convert": convert, "info": info, "plugins": plugins, "train": train}
+
+FAILED = 1
+MISUSED = 2
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        complain("error", f"{message} (see `{self.prog} --help`)")
+        sys.exit(MISUSED)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit code."""
+    parser = _Parser(prog="neuralpcc", description="Compress point clouds to .reno, and convert between formats.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        summary = command.__doc__
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    parsed = parser.parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+            COMMANDS[parsed.command].run(parsed)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        complain("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Error as error:
+        complain("error", str(error))
+    except MemoryError:
+        complain("error", "out of memory")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    else:
+        return 0
+    return FAILED

@@ -1,0 +1,151 @@
+"""Grids: the one formula that turns integer cells into coordinates, and the way back."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from o3d_neuralpcc.coding.floats import SMALLEST_NORMAL_FLOAT32
+from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.wire import Reader, Triple, Writer
+from o3d_neuralpcc.contracts import CELL_LIMIT
+from o3d_neuralpcc.errors import DamagedFileError
+
+NO_CELL = -(2**63)
+"""Fills the row of a point that is not finite, or too far out for a cell."""
+
+# Within these limits no step of the formula is denormal or overflows.
+FINEST_STEP = 2.0**-100
+COARSEST_STEP = 2.0**100
+INDEX_LIMIT = CELL_LIMIT / 2
+
+ONES = (1.0, 1.0, 1.0)
+ZEROS = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A coordinate is `cell * multiple * scale / divisor + offset`, in float64 from left to right, then narrowed.
+
+    The factors are apart because a lattice is met bit for bit only by the operations that made it.
+    """
+
+    multiple: Triple = ONES
+    scale: Triple = ONES
+    divisor: Triple = ONES
+    offset: Triple = ZEROS
+
+    @property
+    def usable(self) -> bool:
+        factors = self.multiple + self.scale + self.divisor + tuple(offset for offset in self.offset if offset)
+        return all(FINEST_STEP <= abs(factor) <= COARSEST_STEP for factor in factors)
+
+    @property
+    def steps(self) -> list[float]:
+        return [self.multiple[axis] * self.scale[axis] / self.divisor[axis] for axis in range(3)]
+
+    @property
+    def origin(self) -> tuple[int, int, int]:
+        """The cell where the coordinates are 0."""
+        cells = (-offset / step for offset, step in zip(self.offset, self.steps, strict=True))
+        x, y, z = (round(max(-INDEX_LIMIT, min(INDEX_LIMIT, cell))) for cell in cells)
+        return x, y, z
+
+    def snap(self, values: np.ndarray, reach: float = math.inf) -> tuple[np.ndarray, int, int | None]:
+        """Return the nearest cells of (N, 1) or (N, 3) floats, and how many rows got `NO_CELL`.
+
+        The third result is None, or the first row that `values_of` would move beyond `reach`. The work stops there.
+        """
+        cells = np.empty(values.shape, np.int64)
+        width = values.shape[1]
+        inverses = tuple(1 / step for step in self.steps[:width])
+        limits = tuple(INDEX_LIMIT / multiple for multiple in self.multiple[:width])
+        missing, too_far = _snap(_readable(values), self._formula(width), inverses, limits, reach * reach, cells)
+        return cells, missing, too_far if too_far >= 0 else None
+
+    def values_of(self, cells: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """The coordinates of (N, 1) or (N, 3) cells, clamped to the range of `dtype`."""
+        values = np.empty(cells.shape, np.float32 if dtype == np.float32 else np.float64)
+        _values(_readable(np.ascontiguousarray(cells)), self._formula(cells.shape[1]), values)
+        if values.dtype == dtype:
+            return values
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        return values.clip(max(float(limits.min), -CELL_LIMIT), min(float(limits.max), CELL_LIMIT)).astype(dtype)
+
+    def write(self, writer: Writer) -> None:
+        for factor in (self.multiple, self.scale, self.divisor):
+            writer.triple(factor, 1.0)
+        writer.triple(self.offset, 0.0)
+
+    @staticmethod
+    def read(reader: Reader) -> "Grid":
+        grid = Grid(reader.triple(1.0), reader.triple(1.0), reader.triple(1.0), reader.triple(0.0))
+        if not grid.usable:
+            raise DamagedFileError("a grid's step or offset is out of range")
+        return grid
+
+    def _formula(self, width: int) -> tuple[tuple[float, ...], ...]:
+        """As tuples, whose length Numba knows, so that it unrolls the loops over the axes."""
+        return tuple(zip(self.multiple, self.scale, self.divisor, self.offset, strict=True))[:width]
+
+
+def triple(values: object) -> Triple:
+    """Three floats, from one number or three."""
+    x, y, z = np.broadcast_to(np.asarray(values, np.float64), 3).tolist()
+    return x, y, z
+
+
+def _readable(array: np.ndarray) -> np.ndarray:
+    """A view that Numba types in as few ways as possible, since each way compiles anew."""
+    view = array.copy() if array.flags.fnc or not array.flags.aligned else array.view()
+    view.flags.writeable = False
+    return view
+
+
+@inline
+def _value(cell: float, formula: tuple[float, ...], like: np.ndarray) -> float:
+    multiple, scale, divisor, offset = formula
+    value = cell * multiple * scale
+    if divisor != 1.0:
+        value /= divisor
+    value += offset
+    if like.itemsize == 4:  # CPUs differ on narrowing to a denormal
+        return np.float64(np.float32(value)) if abs(value) >= SMALLEST_NORMAL_FLOAT32 else 0.0
+    return value
+
+
+@kernel
+def _snap(
+    values: np.ndarray,
+    formulas: tuple[tuple[float, ...], ...],
+    inverses: tuple[float, ...],
+    limits: tuple[float, ...],
+    squared_reach: float,
+    cells: np.ndarray,
+) -> tuple[int, int]:
+    missing = 0
+    for row in range(len(values)):
+        placed, squared_distance = True, 0.0
+        for axis in range(len(formulas)):
+            value = np.float64(values[row, axis])
+            cell = np.rint((value - formulas[axis][3]) * inverses[axis])
+            inside = abs(cell) < limits[axis]  # false for NaN
+            placed &= inside
+            cells[row, axis] = np.int64(cell if inside else 0.0)
+            squared_distance += (_value(cell, formulas[axis], values) - value) ** 2
+        if not placed:
+            missing += 1
+            for axis in range(len(formulas)):
+                cells[row, axis] = NO_CELL
+        elif squared_distance > squared_reach:
+            return missing, row
+    return missing, -1
+
+
+@kernel
+def _values(cells: np.ndarray, formulas: tuple[tuple[float, ...], ...], values: np.ndarray) -> None:
+    flat_cells, flat_values, width = cells.reshape(-1), values.reshape(-1), len(formulas)
+    for row in range(len(cells)):
+        for axis in range(width):
+            place = np.uint64(width * row + axis)
+            flat_values[place] = _value(np.float64(flat_cells[place]), formulas[axis], values)

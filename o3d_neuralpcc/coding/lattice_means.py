@@ -1,0 +1,59 @@
+"""Recognises rows that are means of a few lattice points, which is what voxel downsampling leaves.
+
+Such a float64 has 52 bits that look random, but it is `sum / (count * divisor)` for a small count and an integer sum.
+"""
+
+import numpy as np
+
+from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.lattice_search import spread_sample
+
+DIVISORS = (1.0, 100.0, 255.0, 1000.0, 1e4, 65535.0, 1e6)
+MOST_POINTS = 1023
+LARGEST_SUM = 2.0**40
+TOLERANCE = 2.0**-48
+"""Relative. Adding up the points rounded each partial sum."""
+
+SAMPLE_ROWS = 48
+LEAST_SHARE = 0.5
+
+
+def find_divisor(values: np.ndarray) -> float | None:
+    """The divisor of the lattice that most rows of float64 `values` are means on, if there is one."""
+    sample = spread_sample(values, SAMPLE_ROWS)
+    with np.errstate(over="ignore"):
+        shares = [share_of_means(sample * divisor) for divisor in DIVISORS]
+    # A finer lattice explains the same rows, at a higher cost.
+    best = next(index for index, share in enumerate(shares) if share >= 0.9 * max(shares))
+    return DIVISORS[best] if shares[best] >= LEAST_SHARE else None
+
+
+def share_of_means(scaled: np.ndarray) -> float:
+    """The share of the rows that are means of integers, leaving out rows of zeros."""
+    telling = scaled[scaled.any(axis=1)]
+    return float((point_counts(telling) > 0).mean()) if len(telling) else 0.0
+
+
+def point_counts(scaled: np.ndarray) -> np.ndarray:
+    """For each row, the least count that makes all its values integers when they are multiplied by it, or 0."""
+    counts = np.zeros(len(scaled), np.int64)
+    _point_counts(np.abs(scaled, order="C"), counts)
+    return counts
+
+
+def means_of(sums: np.ndarray, counts: np.ndarray, divisors: np.ndarray | float) -> np.ndarray:
+    """The rows of float64 means. Both sides compute this, with IEEE operations only."""
+    return np.ascontiguousarray(sums / (counts[:, None] * divisors))
+
+
+@kernel
+def _point_counts(scaled: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(scaled)):
+        for count in range(1, MOST_POINTS + 1):
+            whole = True
+            for column in range(scaled.shape[1]):
+                total = scaled[row, column] * count
+                whole &= (abs(total - np.rint(total)) <= TOLERANCE * total) & (total < LARGEST_SUM)
+            if whole:
+                counts[row] = count
+                break

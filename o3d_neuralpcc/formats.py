@@ -1,0 +1,84 @@
+"""Chooses a file's format, and reads and writes those that plugins provide."""
+
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from o3d_neuralpcc.cloud import Cloud
+from o3d_neuralpcc.container.records import MAGIC
+from o3d_neuralpcc.contracts import FileFormat
+from o3d_neuralpcc.errors import FormatError, OptionError
+from o3d_neuralpcc.options import Names, Options, chosen_fields, require_taken
+from o3d_neuralpcc.pipeline.boxes import rows_inside
+from o3d_neuralpcc.registry import installed
+
+NATIVE = "reno"
+HEAD_BYTES = 512
+
+
+def format_to_read(file: BinaryIO, name: str, format: str | None) -> FileFormat | None:
+    """The format named, or else told by the content, or else by the suffix. None stands for `.reno`."""
+    head = file.read(HEAD_BYTES)
+    file.seek(0)
+    if format is None:
+        if head.startswith(MAGIC):
+            return None
+        for candidate in installed().formats.all():
+            if candidate.recognises(head):
+                return candidate
+    return _named_format(name, format)
+
+
+def format_to_write(name: str, format: str | None, is_path: bool) -> FileFormat | None:
+    """The format named, or else told by the suffix. None stands for `.reno`, which an open file gets by default."""
+    try:
+        return _named_format(name, format)
+    except FormatError:
+        if is_path or format is not None:
+            raise
+        return None
+
+
+def read_foreign(
+    format: FileFormat,
+    file: BinaryIO,
+    name: str,
+    fields: Names | None,
+    box: np.ndarray | None,
+    options: Mapping[str, Any],
+) -> Cloud:
+    require_taken(options, format.read_options, f"the reader of {format.name} files")
+    cloud = format.read(file, name, **options)
+    cloud.attributes = {field: cloud.attributes[field] for field in chosen_fields(fields, cloud.attributes)}
+    return cloud if box is None else cloud[rows_inside(cloud.positions, box)]
+
+
+def write_foreign(format: FileFormat, file: BinaryIO, name: str, cloud: Cloud, options: Options) -> None:
+    if options.geometry is not None or options.codecs:
+        raise OptionError(f"codecs apply to .{NATIVE} files, not to {format.name} files")
+    require_taken(options.extra, format.write_options, f"the writer of {format.name} files")
+    if options.precision is not None or options.merge:
+        from o3d_neuralpcc.pipeline.encoder import reduced
+
+        cloud = reduced(cloud, options)
+    losses = format.losses(cloud, name, **options.extra)
+    options.allow_loss(losses)
+    attributes = {field: values for field, values in cloud.attributes.items() if field not in losses}
+    metadata = {key: value for key, value in cloud.metadata.items() if key not in losses}
+    format.write(Cloud(cloud.positions, attributes, cloud.lattice, metadata), file, name, **options.extra)
+
+
+def _named_format(name: str, format: str | None) -> FileFormat | None:
+    formats = installed().formats.all()
+    by_suffix: dict[str, FileFormat | None] = {suffix: each for each in formats for suffix in each.suffixes}
+    by_suffix[f".{NATIVE}"] = None
+    for candidate in formats:
+        if candidate.name == format:
+            return candidate
+    spelling = (name if format is None else f".{format}").lower()
+    if suffixes := [suffix for suffix in by_suffix if spelling.endswith(suffix)]:
+        return by_suffix[max(suffixes, key=len)]
+    what = "the format is unknown" if format is None else f"the format {format!r} is unknown"
+    failed = "".join(f"; the plugin {plugin!r} failed to load" for plugin in installed().broken)
+    raise FormatError(f"{what} (known: {', '.join(sorted(by_suffix))}){failed}")

@@ -1,0 +1,151 @@
+"""From a cloud to a container."""
+
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from o3d_neuralpcc.cloud import POSITIONS, ROW_LAYOUT, ROW_REFERENCES, Cloud
+from o3d_neuralpcc.container.file import ContainerWriter
+from o3d_neuralpcc.container.schema import Header, IndexEntry, Stream
+from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, StreamPlan
+from o3d_neuralpcc.errors import PluginError
+from o3d_neuralpcc.options import Options
+from o3d_neuralpcc.pipeline.boxes import bounds_of
+from o3d_neuralpcc.pipeline.codecs import LARGEST_EXCESS_BYTES, Candidates, job_basics, stream_of, waves
+from o3d_neuralpcc.pipeline.geometry import GeometryEncoder
+from o3d_neuralpcc.pipeline.placement import Placement, Rows, place_exactly, place_within, take_rows
+from o3d_neuralpcc.pipeline.rows import merged_rows, split
+
+CHUNKS_PER_THREAD = 2
+"""How many chunks are encoded before they are written."""
+
+
+def write_container(file: BinaryIO, cloud: Cloud, options: Options, return_order: bool = False) -> np.ndarray | None:
+    """Encode a cloud, and if asked return the source row of each stored point."""
+    candidates = Candidates.of(options)
+    cloud, placement, rows = _apply_losses(cloud, options)
+    header = Header.of(cloud)
+    container = ContainerWriter(file, header, cloud.metadata)
+
+    def encode_chunk(chunk_rows: Rows) -> tuple[list[Stream], IndexEntry, np.ndarray | None]:
+        return _ChunkEncoder(cloud, chunk_rows, placement, candidates, options).run()
+
+    chunks = split(cloud.positions, rows, header.most_chunk_rows, options.keep_order)
+    batch, orders = CHUNKS_PER_THREAD * options.workers.threads, [np.empty(0, np.int64)]
+    for start in range(0, len(chunks), batch):
+        results = options.workers.map(encode_chunk, chunks[start : start + batch])
+        for part, (streams, entry, order) in zip(chunks[start:], results, strict=False):
+            container.add(streams, entry)
+            if return_order:
+                source_rows = np.arange(part.start, part.stop) if isinstance(part, slice) else part
+                orders.append(source_rows if order is None else source_rows[order])
+    container.finish()
+    return np.concatenate(orders) if return_order else None
+
+
+def reduced(cloud: Cloud, options: Options) -> Cloud:
+    """The cloud that `precision` and `merge` leave, for a format that has no codec."""
+    cloud, placement, rows = _apply_losses(cloud, options)
+    if placement is not None:
+        positions = placement.scheme.grid.values_of(placement.cells, cloud.positions.dtype)
+        positions[placement.unplaced()] = cloud.positions[placement.unplaced()]
+        cloud.positions = positions
+    return cloud if rows is None else cloud[rows]
+
+
+def _apply_losses(cloud: Cloud, options: Options) -> tuple[Cloud, Placement | None, np.ndarray | None]:
+    """Return the cloud with the lattice and metadata that stay true, the cells of `precision`, and the merged rows."""
+    placement, lattice, metadata = None, cloud.lattice, cloud.metadata
+    if not options.keep_order:
+        options.allow_loss({key: "it refers to rows by number" for key in ("faces", "elements") if key in metadata})
+        metadata = {key: value for key, value in metadata.items() if key not in ROW_LAYOUT + ROW_REFERENCES}
+    if options.precision is not None:
+        placement, lattice = place_within(cloud.positions, lattice, options.precision)
+    rows = merged_rows(cloud.positions, placement) if options.merge else None
+    return Cloud(cloud.positions, cloud.attributes, lattice, metadata), placement, rows
+
+
+class _ChunkEncoder:
+    """Chooses the codecs for some rows of a cloud, and runs them."""
+
+    def __init__(
+        self, cloud: Cloud, rows: Rows, placement: Placement | None, candidates: Candidates, options: Options
+    ) -> None:
+        if placement is None:
+            placement = place_exactly(take_rows(cloud.positions, rows), cloud.lattice)
+        else:
+            placement = placement.of_rows(rows)
+        self._count, self._options = len(placement.cells), options
+        self._geometry = GeometryEncoder(cloud.positions, rows, placement, options)
+        self._ranked_geometry = self._geometry.rank(candidates.geometry)
+        # Each field's source values until its stream is done, and then its decoded ones.
+        self._values = {name: np.ascontiguousarray(take_rows(field, rows)) for name, field in cloud.attributes.items()}
+        self._ranked = {
+            name: [candidates.named[name]] if name in candidates.named else self._rank(name, candidates.attributes)
+            for name in cloud.attributes
+        }
+        self._order: np.ndarray | None = None
+        self._hints: dict[str, np.ndarray] = {}
+
+    def run(self) -> tuple[list[Stream], IndexEntry, np.ndarray | None]:
+        """Return the streams, the entry for the index, and the chunk's row for each stored point if they moved."""
+        groups = waves(list(self._plan()))
+        if not self._options.keep_order:  # the geometry, which is first, settles the order of the others
+            groups = [groups[0][:1], groups[0][1:], *groups[1:]]
+        streams = [stream for group in groups for stream in self._options.workers.map(self._encode, group)]
+        return streams, IndexEntry(self._count, bounds_of(self._values[POSITIONS])), self._order
+
+    def _rank(self, name: str, codecs: Sequence[AttributeCodec]) -> list[AttributeCodec]:
+        plan = StreamPlan((name,))
+        bids = [(bits, codec) for codec in codecs if (bits := codec.bid(self._job(codec, plan))) is not None]
+        if not bids:
+            raise PluginError(f"no attribute codec bids for {name!r}; `neuralpcc plugins` shows what is installed")
+        return [codec for _, codec in sorted(bids, key=lambda bid: bid[0])]
+
+    def _plan(self) -> Iterator[StreamPlan]:
+        """The geometry's context, the geometry, and the other attributes, each given only what comes before it."""
+        attributes = list(self._ranked)
+        wanted = self._ranked_geometry[0].context(attributes) if self._ranked_geometry else ()
+        early = tuple(name for name in attributes if name in wanted and self._options.keep_order)
+        late = [name for name in attributes if name not in early]
+        done: set[str] = set()
+        for plan in [*self._plan_fields(early), StreamPlan((POSITIONS,), early), *self._plan_fields(late)]:
+            yield StreamPlan(tuple(plan.fields), tuple(name for name in plan.context if name in done))
+            done.update(plan.fields)
+
+    def _plan_fields(self, names: Sequence[str]) -> Iterator[StreamPlan]:
+        for codec in {id(self._ranked[name][0]): self._ranked[name][0] for name in names}.values():
+            fields = [name for name in names if self._ranked[name][0] is codec]
+            plans = codec.plan(fields, list(self._ranked))
+            if sorted(name for plan in plans for name in plan.fields) != sorted(fields):
+                raise PluginError(f"the attribute codec {codec.name!r} did not plan each of its fields once")
+            yield from plans
+
+    def _encode(self, plan: StreamPlan) -> Stream:
+        if plan.fields != (POSITIONS,):
+            return self._encode_attributes(plan)
+        geometry = self._geometry.encode(self._ranked_geometry, {name: self._values[name] for name in plan.context})
+        if geometry.order is not None:
+            self._values = {name: take_rows(values, geometry.order) for name, values in self._values.items()}
+        self._values[POSITIONS], self._order, self._hints = geometry.positions, geometry.order, geometry.hints
+        return geometry.stream
+
+    def _encode_attributes(self, plan: StreamPlan) -> Stream:
+        codec, *others = self._ranked[plan.fields[0]]
+        encoded = codec.encode(self._job(codec, plan))
+        most_bytes = sum(self._values[name].nbytes for name in plan.fields) + LARGEST_EXCESS_BYTES
+        for other in others if len(plan.fields) == 1 else ():
+            if len(encoded.payload) > most_bytes:
+                codec, plan = other, StreamPlan(plan.fields)
+                encoded = codec.encode(self._job(codec, plan))
+        self._values.update(encoded.decoded or {})
+        return stream_of(plan, codec, encoded, [self._values[name] for name in plan.fields], b"")
+
+    def _job(self, codec: AttributeCodec, plan: StreamPlan) -> AttributeJob:
+        return AttributeJob(
+            **job_basics(codec, self._count, self._options.workers, self._options.extra),
+            context={name: self._values[name] for name in plan.context},
+            hints=dict(self._hints) if POSITIONS in plan.context else {},
+            fields={name: self._values[name] for name in plan.fields},
+        )

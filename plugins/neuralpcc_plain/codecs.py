@@ -1,0 +1,81 @@
+"""The plain codecs as the pipeline sees them."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from neuralpcc_plain.columns import columns_size, read_columns, write_columns
+from o3d_neuralpcc.coding.planes import sample_rows
+from o3d_neuralpcc.coding.wire import Reader, Writer
+from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, DecodeJob, Encoded, GeometryCodec, GeometryJob
+
+
+class PlainGeometry(GeometryCodec):
+    """Differences of cells in byte planes, through zstd. Quick, and large."""
+
+    name = "plain"
+    version = 1
+
+    def bid(self, job: GeometryJob) -> float:
+        return 8 * columns_size(job.cells)
+
+    def encode(self, job: GeometryJob) -> Encoded:
+        cells, order = job.cells, None
+        if not job.keep_order:
+            by_axes = np.lexsort(cells.T[::-1])
+            ordered = cells.take(by_axes, axis=0)
+            if columns_size(ordered) < columns_size(cells):
+                cells, order = ordered, by_axes
+        writer = Writer()
+        write_columns(writer, cells)
+        return Encoded(writer.finish(), order)
+
+    def decode(self, job: DecodeJob) -> np.ndarray:
+        reader = Reader(job.payload)
+        cells = read_columns(reader, job.count, 3)
+        reader.finish()
+        return cells
+
+
+class PlainAttributes(AttributeCodec):
+    """Any field, bit for bit, in byte planes through zstd. It finds the integers behind floats."""
+
+    name = "plain"
+    version = 1
+
+    def bid(self, job: AttributeJob) -> float:
+        (values,) = job.fields.values()
+        sample = sample_rows(values)
+        return 8 * len(_encode(sample)) * len(values) / len(sample)
+
+    def encode(self, job: AttributeJob) -> Encoded:
+        (values,) = job.fields.values()
+        return Encoded(_encode(values))
+
+    def decode(self, job: DecodeJob) -> Mapping[str, np.ndarray]:
+        from neuralpcc_plain.numbers import read_numbers
+
+        reader, fields = Reader(job.payload), {}
+        for name, (dtype, shape) in job.layouts.items():
+            number = _number_type(dtype)
+            table = read_numbers(reader, job.count, math.prod(shape) * dtype.itemsize // number.itemsize, number)
+            fields[name] = np.ndarray((job.count, *shape), dtype, np.ascontiguousarray(table))
+        reader.finish()
+        return fields
+
+
+def _encode(values: np.ndarray) -> bytes:
+    from neuralpcc_plain.numbers import write_numbers
+
+    number = _number_type(values.dtype)
+    writer = Writer()
+    write_numbers(writer, np.ndarray((len(values), values.nbytes // len(values) // number.itemsize), number, values))
+    return writer.finish()
+
+
+def _number_type(dtype: np.dtype) -> np.dtype:
+    """The numbers that values are coded as: themselves, or else the widest integers that they divide into."""
+    if dtype.kind in "iu" or dtype in (np.float32, np.float64):
+        return dtype
+    return np.dtype(f"u{math.gcd(dtype.itemsize, 8)}")
