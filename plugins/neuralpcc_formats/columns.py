@@ -88,7 +88,7 @@ def _join(table: Table, names: Sequence[str]) -> np.ndarray:
     """One array that owns its values, in a dtype that holds those of every column."""
     columns = [table[name] for name in names]
     if len(columns) == 1:
-        return np.require(columns[0], requirements="CAW")
+        return np.require(columns[0], requirements=["C", "A", "W"])
     dtype = np.result_type(*columns)
     if len({column.shape for column in columns}) > 1 or not all(holds_exactly(dtype, column) for column in columns):
         raise FormatError(f"no one array can hold the columns {list(names)}, whose types or lengths differ")

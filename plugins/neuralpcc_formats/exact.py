@@ -1,11 +1,7 @@
 """Whether a format can hold values exactly."""
 
-from collections.abc import Collection
-
 import numpy as np
 from numpy.typing import DTypeLike
-
-from o3d_neuralpcc.cloud import Cloud
 
 
 def equal_after_cast(dtype: DTypeLike, values: np.ndarray) -> np.ndarray:
@@ -19,12 +15,3 @@ def equal_after_cast(dtype: DTypeLike, values: np.ndarray) -> np.ndarray:
 
 def holds_exactly(dtype: DTypeLike, values: np.ndarray) -> bool:
     return values.dtype == dtype or (values.dtype.kind in "biuf" and bool(equal_after_cast(dtype, values).all()))
-
-
-def metadata_losses(cloud: Cloud, held: Collection[str]) -> dict[str, str]:
-    """The metadata that is neither `held` nor a format's bookkeeping."""
-    return {
-        key: f"it has no place for {key}"
-        for key in cloud.metadata
-        if key not in held and key not in ("ply", "npy", "npz", "kitti", "open3d")
-    }

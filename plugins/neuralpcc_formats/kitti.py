@@ -1,15 +1,17 @@
 """KITTI and nuScenes scans: rows of little-endian float32, with no header."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from neuralpcc_formats.columns import numbered_columns
-from neuralpcc_formats.exact import holds_exactly, metadata_losses
+from neuralpcc_formats.exact import holds_exactly
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import DamagedFileError, FormatError, OptionError
+from o3d_neuralpcc.metadata import metadata_losses
 
 VALUE = np.dtype("<f4")
 KITTI_COLUMNS, NUSCENES_COLUMNS, MOST_COLUMNS = 4, 5, 1024
@@ -50,9 +52,12 @@ class KittiFormat(FileFormat):
 
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
         held = self._stored_attributes(cloud, name, options)
-        losses = metadata_losses(cloud, held=())
+        losses = metadata_losses(cloud.metadata)
         if not holds_exactly(VALUE, cloud.positions):
-            losses[POSITIONS] = f"it has float32 coordinates, which would round these {cloud.positions.dtype} values"
+            losses[POSITIONS] = (
+                f"it has float32 coordinates, which would round these {cloud.positions.dtype} values; "
+                f"allow that with a precision that is a power of two, {_finest_step(cloud.positions)!r} or more"
+            )
         for field, values in cloud.attributes.items():
             if field not in held:
                 losses[field] = f"its columns are {', '.join(['x', 'y', 'z', *held])}"
@@ -98,6 +103,12 @@ def _checked(columns: object) -> int:
 def _attribute_names(columns: int) -> list[str]:
     extra = ["ring"] if columns == NUSCENES_COLUMNS else numbered_columns(range(4, columns))
     return ["intensity", *extra][: columns - 3]
+
+
+def _finest_step(positions: np.ndarray) -> float:
+    """The spacing of float32 at the farthest point."""
+    farthest = np.abs(positions[np.isfinite(positions)].astype(np.float64)).max()
+    return math.ldexp(1, math.frexp(farthest)[1] - 24)
 
 
 def _likelier_columns(values: np.ndarray) -> int | None:

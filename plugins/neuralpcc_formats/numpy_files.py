@@ -13,10 +13,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from neuralpcc_formats.columns import KNOWN_SPELLINGS, Table, gather, in_source_order, numbered_columns, scatter
-from neuralpcc_formats.exact import metadata_losses
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
+from o3d_neuralpcc.metadata import metadata_losses
 
 LONGEST_HEADER = 2**18
 UNNAMED_ARRAY = "arr_0"
@@ -48,7 +48,7 @@ class NpyFormat(FileFormat):
 
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
         unnamed = {"": "a field needs a name"} if "" in cloud.attributes else {}
-        return metadata_losses(cloud, held=()) | unnamed
+        return metadata_losses(cloud.metadata) | unnamed
 
     def write(self, cloud: Cloud, file: BinaryIO, name: str, **options: Any) -> None:
         source = cloud.metadata.get(self.name)
@@ -99,7 +99,7 @@ class NpzFormat(FileFormat):
         return Cloud(positions, attributes, metadata=metadata)
 
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
-        losses = metadata_losses(cloud, held=("faces", "arrays"))
+        losses = metadata_losses(cloud.metadata, held=("faces", "arrays"))
         others = _other_arrays(cloud)
         for field in cloud.attributes:
             if not _is_file_name(field) or field in others:

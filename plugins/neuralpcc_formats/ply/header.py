@@ -99,7 +99,7 @@ def parse_header(data: bytes, start: re.Match[bytes]) -> tuple[Header, int]:
     elements: list[Element] = []
     for raw_line in data[start.end() : end.start()].splitlines():
         line = raw_line.decode(*_TEXT).lstrip()
-        match line.split():
+        match line.replace("\0", " ").split():
             case []:
                 pass
             case [keyword, *_] if keyword in _COMMENT_KEYWORDS:
@@ -132,4 +132,4 @@ def _comment_lines(comments: Iterable[str]) -> Iterator[str]:
     """Whatever the text holds, each of its lines is a comment."""
     for comment in comments:
         for line in re.split(r"[\r\n\0]+", comment):
-            yield line if line.split(" ")[0] in _COMMENT_KEYWORDS else f"comment {line}"
+            yield line if re.split("[ \t]", line)[0] in _COMMENT_KEYWORDS else f"comment {line}"

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter
-from neuralpcc_formats.exact import holds_exactly, metadata_losses
+from neuralpcc_formats.exact import holds_exactly
 from neuralpcc_formats.ply import binary, text
 from neuralpcc_formats.ply.header import (
     ASCII,
@@ -27,6 +27,7 @@ from neuralpcc_formats.ply.lists import item_mask, lengths_name
 from neuralpcc_formats.ply.notes import Note
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.errors import OptionError
+from o3d_neuralpcc.metadata import metadata_losses
 
 USUAL_SPELLINGS = {POSITIONS: ["x", "y", "z"], "colors": ["red", "green", "blue"], "normals": ["nx", "ny", "nz"]}
 # Open3D and others read a header line into 1,024 bytes, and a note spends up to 13 on each character of a name.
@@ -40,7 +41,7 @@ Columns = dict[str, tuple[Property, Column]]
 
 
 def losses(cloud: Cloud) -> dict[str, str]:
-    found = metadata_losses(cloud, held=("faces", "face_attributes", "elements"))
+    found = metadata_losses(cloud.metadata, held=("faces", "face_attributes", "elements"))
     declared, spellings = _declared(cloud), _spellings(cloud)
 
     def check(key: str, element: str, name: str, values: np.ndarray) -> None:
