@@ -1,0 +1,147 @@
+"""What the legacy and the tensor helpers share: the meaning of Open3D's arguments, and the guards against loss."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from o3d_neuralpcc import api, files, formats
+from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.errors import FormatError, LossWarning, OptionError, naming
+from o3d_neuralpcc.metadata import metadata_losses
+from o3d_neuralpcc.open3d_clouds import Kind, import_open3d
+from o3d_neuralpcc.options import prepare
+
+LEGACY_FORMATS = ("pcd", "ply", "pts", "xyz", "xyzn", "xyzrgb")
+TENSOR_FORMATS = (*LEGACY_FORMATS, "npz", "splat", "spz", "xyzi")
+
+
+def read(
+    kind: Kind,
+    source: files.Source,
+    format: str,
+    remove_nan_points: bool,
+    remove_infinite_points: bool,
+    print_progress: bool,
+    options: dict[str, Any],
+) -> Any:
+    import_open3d()
+    name = files.name_of(source)
+    with _pointing_to_open3d(name, format), _progress(print_progress, "Reading", name):
+        cloud = api.read(source, format=our_format(format), **options)
+    unheld = list(metadata_losses(cloud.metadata))
+    for wanted, is_bad in ((remove_nan_points, np.isnan), (remove_infinite_points, np.isinf)):
+        if wanted and (bad := is_bad(cloud.positions)).any():
+            cloud = cloud[~bad.any(axis=1)]
+    pointcloud, left_out = kind.from_cloud(cloud)
+    if left_out or unheld:
+        message = f"{name or 'the data'}: {kind.title} cannot hold {left_out + unheld}; {kind.advice}"
+        warnings.warn(message, LossWarning, stacklevel=3)
+    return pointcloud
+
+
+def write(
+    kind: Kind,
+    target: files.Target,
+    pointcloud: Any,
+    format: str,
+    write_ascii: bool,
+    compressed: bool,
+    print_progress: bool,
+    options: dict[str, Any],
+) -> None:
+    name, is_path = files.name_of(target), isinstance(target, str | os.PathLike)
+    with naming(name), _pointing_to_open3d(name, format):
+        cloud = kind.to_cloud(pointcloud)
+        foreign = formats.format_to_write(name, our_format(format), is_path)
+        taken = foreign.write_options if foreign else ()
+        if write_ascii:
+            if "ascii" not in taken:
+                raise OptionError(f"write_ascii is set, but {foreign.name if foreign else formats.NATIVE} is binary")
+            options = {"ascii": True, **options}
+        if compressed and "compressed" in taken:  # as in Open3D, it means nothing where there is no choice
+            options = {"compressed": True, **options}
+        if is_path and Path(name).is_file():
+            prepare(cloud, **options)[1].allow_loss(_losses_by_overwriting(kind, name, format, cloud))
+        with _progress(print_progress, "Writing", name):
+            api.write(target, cloud, format=our_format(format), **options)
+
+
+def to_bytes(
+    kind: Kind,
+    pointcloud: Any,
+    format: str,
+    write_ascii: bool,
+    compressed: bool,
+    print_progress: bool,
+    options: dict[str, Any],
+) -> bytes:
+    buffer = BytesIO()
+    write(kind, buffer, pointcloud, format, write_ascii, compressed, print_progress, options)
+    return buffer.getvalue()
+
+
+def our_format(format: str) -> str | None:
+    """Open3D says "auto" for no format, and puts "mem::" before that of bytes."""
+    return None if format == "auto" else str(format).removeprefix("mem::")
+
+
+def extension(name: str, format: str) -> str:
+    """How Open3D would name this file's format."""
+    return (our_format(format) or Path(name).suffix[1:]).lower()
+
+
+def is_known(name: str, format: str) -> bool:
+    try:
+        formats.format_to_write(name, our_format(format), is_path=True)
+    except FormatError:
+        return False
+    return True
+
+
+def _losses_by_overwriting(kind: Kind, path: str, format: str, cloud: Cloud) -> dict[str, str]:
+    """What the file holds and this kind of cloud cannot: reading, editing and saving it would destroy that."""
+    try:
+        existing = api.info(path, format=our_format(format))
+    except FormatError:
+        return {}  # it cannot have been read
+    fields = [
+        name
+        for name, (dtype, shape) in existing.fields.items()
+        if name != POSITIONS and name not in cloud.attributes and not kind.holds(name, dtype, shape)
+    ]
+    if fields and existing.format != formats.NATIVE:
+        # A format with fixed columns fills the unused ones with zeros.
+        values = api.read(path, format=our_format(format), fields=fields).attributes
+        fields = [name for name in fields if values[name].tobytes().strip(b"\0")]
+    why = f"the existing file has it, and {kind.title} cannot"
+    return dict.fromkeys([*fields, *metadata_losses(existing.metadata)], why)
+
+
+@contextlib.contextmanager
+def _pointing_to_open3d(name: str, format: str) -> Iterator[None]:
+    """Open3D's readers and writers round values and skip fields unasked, so using them is the caller's choice."""
+    try:
+        yield
+    except FormatError as error:
+        if extension(name, format) in TENSOR_FORMATS and not is_known(name, format):
+            error.args = (f"{error.args[0]}; Open3D's own `o3d.io` or `o3d.t.io` handles it, though not losslessly",)
+        raise
+
+
+@contextlib.contextmanager
+def _progress(shown: bool, verb: str, name: str) -> Iterator[None]:
+    if not shown:
+        yield
+        return
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    with Progress(TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()) as progress:
+        task = progress.add_task(f"{verb} {repr(Path(name).name) if name else 'bytes'}", total=None)
+        yield
+        progress.update(task, total=1, completed=1)
