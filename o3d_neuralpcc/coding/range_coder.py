@@ -2,6 +2,7 @@
 
 A stream is a fraction written in 24-bit words. A `Coder` holds a 56-bit window on it, so all the arithmetic fits in
 int64. Each step takes the coder and returns the next one, which keeps it in registers. A step writes at most one word.
+Kernels should `borrow` the arrays that they pass to these steps.
 """
 
 from typing import Any
@@ -12,13 +13,14 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
 
 PROBABILITY_BITS = 16
 TOTAL = 1 << PROBABILITY_BITS
 WORD_BITS = 24
 MOST_CHOICES = 1 << WORD_BITS  # of one uniform step
-LANES = 16  # an alphabet of this size is searched in one vector
+_LANES = 16  # an alphabet of this size is searched in one vector
 _WINDOW_BITS = 56
 _TAIL_BITS = _WINDOW_BITS - WORD_BITS
 
@@ -62,13 +64,13 @@ def start_decoding(words: Words) -> Coder:
 def decode_symbol(coder: Coder, words: Words, cdfs: Cdfs, row: int) -> tuple[Coder, int]:
     """Read a symbol. It lies in the alphabet whatever the words are."""
     height, unit = coder[0], coder[1] >> PROBABILITY_BITS
-    if cdfs.shape[1] == LANES:
+    if cdfs.shape[1] == _LANES:
         symbol = _search_lanes(cdfs, row, unit, height)
     else:
         symbol, left = 0, cdfs.shape[1]
         while left > 1:
             half = left >> 1
-            symbol += half if np.int64(cdfs[row, symbol + half]) * unit <= height else 0
+            symbol += half if int(cdfs[row, symbol + half]) * unit <= height else 0
             left -= half
     start, size = _span(cdfs, row, symbol)
     return _read(coder, words, unit, start, size), symbol
@@ -149,15 +151,17 @@ def _checked(cdfs: Cdfs) -> Cdfs:
 
 @kernel
 def _encode_rows(coder: Coder, words: Words, cdfs: Cdfs, symbols: NDArray[np.uint8]) -> Coder:
+    words, cdfs = borrow((words, cdfs))
     for row in range(len(symbols)):
         if symbols[row] >= cdfs.shape[1] or coder[1] <= 0:
             return 0, 0, 0
-        coder = encode_symbol(coder, words, cdfs, row, np.int64(symbols[row]))
+        coder = encode_symbol(coder, words, cdfs, row, int(symbols[row]))
     return coder
 
 
 @kernel
 def _decode_rows(coder: Coder, words: Words, cdfs: Cdfs, symbols: NDArray[np.uint8]) -> Coder:
+    words, cdfs = borrow((words, cdfs))
     if coder[2] == 0:
         coder = start_decoding(words)
     for row in range(len(symbols)):
@@ -180,8 +184,8 @@ def _carry_into_bytes(words: Words) -> NDArray[np.uint8]:
 def _span(cdfs: Cdfs, row: int, symbol: int) -> tuple[int, int]:
     # Past the last symbol comes the first bound, 0, which is TOTAL in 16 bits: so there is no branch.
     following = symbol + 1 if symbol + 1 < cdfs.shape[1] else 0
-    start = np.int64(cdfs[np.uint64(row), np.uint64(symbol)])
-    end = (np.int64(cdfs[np.uint64(row), np.uint64(following)]) - 1 & TOTAL - 1) + 1
+    start = int(cdfs[np.uint64(row), np.uint64(symbol)])
+    end = (int(cdfs[np.uint64(row), np.uint64(following)]) - 1 & TOTAL - 1) + 1
     return start, end - start
 
 
@@ -204,20 +208,19 @@ def _read(coder: Coder, words: Words, unit: int, start: int, size: int) -> Coder
 
 @inline
 def _word(words: Words, position: int) -> int:
-    return np.int64(words[position]) if position < len(words) else 0
+    return int(words[position]) if position < len(words) else 0
 
 
-@intrinsic
-def _search_lanes(_: Any, cdfs: Any, row: Any, unit: Any, height: Any) -> Any:
-    """How many of the row's `LANES` bounds, after the first, are at most `height` once multiplied by `unit`."""
+def _lower_search(_: Any, cdfs: Any, row: Any, unit: Any, height: Any) -> Any:
+    """How many of the row's `_LANES` bounds, after the first, are at most `height` once multiplied by `unit`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        long, mask = ir.IntType(64), ir.IntType(LANES)
-        longs = ir.VectorType(long, LANES)
+        long, mask = ir.IntType(64), ir.IntType(_LANES)
+        longs = ir.VectorType(long, _LANES)
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.gep(data, [builder.mul(arguments[1], long(LANES))])
-        bounds = builder.load(builder.bitcast(address, ir.VectorType(ir.IntType(16), LANES).as_pointer()), align=2)
-        first_lane = ir.VectorType(ir.IntType(32), LANES)(None)
+        address = builder.gep(data, [builder.mul(arguments[1], long(_LANES))])
+        bounds = builder.load(builder.bitcast(address, ir.VectorType(ir.IntType(16), _LANES).as_pointer()), align=2)
+        first_lane = ir.VectorType(ir.IntType(32), _LANES)(None)
         units, heights = (
             builder.shuffle_vector(builder.insert_element(longs(None), value, long(0)), longs(None), first_lane)
             for value in arguments[2:]
@@ -226,3 +229,6 @@ def _search_lanes(_: Any, cdfs: Any, row: Any, unit: Any, height: Any) -> Any:
         return builder.zext(builder.ctpop(builder.and_(builder.bitcast(reached, mask), mask(-2))), long)
 
     return types.int64(cdfs, types.int64, types.int64, types.int64), emit
+
+
+_search_lanes: Any = intrinsic(_lower_search)
