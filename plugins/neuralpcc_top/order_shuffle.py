@@ -4,14 +4,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuralpcc_top.order_steps import code_choice, start
+from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.range_coder import Coder, Words, finish_encoding, words_of
 
 
-def encode_shuffle(leaf_of_row: NDArray[np.int32], counts: NDArray[np.int64]) -> bytes:
+def shuffle_bits(rows: int) -> int:
+    """Close to log2(rows!), by Stirling's formula in integers so that every machine agrees."""
+    return rows * ((rows**16).bit_length() - 24) // 16
+
+
+def encode_shuffle(leaf_of_row: NDArray[np.int32]) -> bytes:
     """The shuffle that turns the sorted rows into these."""
     swaps = np.empty_like(leaf_of_row)
-    _find_swaps(leaf_of_row, np.cumsum(counts), np.empty_like(leaf_of_row), swaps)
+    _find_swaps(leaf_of_row, np.cumsum(np.bincount(leaf_of_row)), np.empty_like(leaf_of_row), swaps)
     words = np.empty(2 * len(swaps), np.int32)
     return finish_encoding(_code_swaps(words, False, swaps), words)
 
@@ -38,9 +44,10 @@ def _find_swaps(
 @kernel
 def _code_swaps(words: Words, decoding: bool, values: NDArray[np.int32]) -> Coder:
     """Write `values`, the swaps, or read the swaps and apply them to `values`."""
+    words = borrow(words)
     coder = start(words, decoding)
     for place in range(1, len(values)):
-        coder, other = code_choice(coder, words, decoding, place + 1, np.int64(values[place]))
+        coder, other = code_choice(coder, words, decoding, place + 1, int(values[place]))
         if decoding:
             values[place], values[other] = values[other], values[place]
     return coder

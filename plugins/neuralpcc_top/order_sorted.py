@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from neuralpcc_top.morton import morton_order
 from neuralpcc_top.order_steps import NUMBER_CONTEXTS, Odds, bit_length, code_number, even_odds, start
+from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
 from o3d_neuralpcc.coding.range_coder import Coder, Words, finish_encoding, words_of
 from o3d_neuralpcc.errors import DamagedFileError
@@ -21,12 +22,12 @@ _RANGE_CLASSES = 16
 
 def find_sort(cells: NDArray[np.int64], leaf_of_row: NDArray[np.int32]) -> int | None:
     """The place in `SORTS` of a sort that the rows follow."""
-    if np.all(leaf_of_row[:-1] <= leaf_of_row[1:]):
-        return 0
     # No sort goes down in one axis without going up in another. Most clouds fail this, which loads no kernel.
     steps = np.diff(cells[leaf_of_row[:: -(-len(leaf_of_row) // _SAMPLE_ROWS)]], axis=0)
     if np.any((steps.min(axis=1) < 0) & (steps.max(axis=1) <= 0)):
         return None
+    if np.all(leaf_of_row[:-1] <= leaf_of_row[1:]):
+        return 0
     for sort, (morton, axes) in enumerate(SORTS):
         if _is_sorted(cells, leaf_of_row, morton, axes):
             return sort
@@ -46,22 +47,25 @@ def sorted_leaves(cells: NDArray[np.int64], sort: int) -> NDArray[np.int32]:
     return leaves
 
 
-def encode_counts(cells: NDArray[np.int64], counts: NDArray[np.int64], origin: NDArray[np.int64]) -> bytes:
+def encode_counts(cells: NDArray[np.int64], leaf_of_row: NDArray[np.int32], origin: NDArray[np.int64]) -> bytes:
     """How many rows each cell holds. Nothing is written where each holds one."""
-    rows = int(counts.sum())
-    if rows == len(cells):
+    if len(leaf_of_row) == len(cells):
         return b""
-    words = np.empty(3 * rows, np.int32)  # a count of n takes at most 3n steps
-    return finish_encoding(_code_counts(words, False, _count_odds(), cells, origin, counts), words)
+    words = np.empty(3 * len(leaf_of_row), np.int32)  # a count of n takes at most 3n steps
+    return finish_encoding(_code_counts(words, False, _count_odds(), cells, origin, np.bincount(leaf_of_row)), words)
 
 
-def decode_counts(data: bytes, cells: NDArray[np.int64], rows: int, origin: NDArray[np.int64]) -> NDArray[np.int64]:
+def decode_counts(
+    data: bytes, cells: NDArray[np.int64], leaves: NDArray[np.int32], rows: int, origin: NDArray[np.int64]
+) -> NDArray[np.int32]:
+    """Each of `leaves` as many times as its cell holds rows."""
+    if rows == len(cells):
+        return leaves
     counts = np.ones(len(cells), np.int64)
-    if rows != len(cells):
-        _code_counts(words_of(data), True, _count_odds(), cells, origin, counts)
+    _code_counts(words_of(data), True, _count_odds(), cells, origin, counts)
     if counts.sum() != rows:
         raise DamagedFileError("the counts of repeated points do not add up")
-    return counts
+    return np.repeat(leaves, counts[leaves])
 
 
 def _count_odds() -> Odds:
@@ -78,6 +82,7 @@ def _code_counts(
     counts: NDArray[np.int64],
 ) -> Coder:
     """Cells are crowded near the sensor, beside other cells, and after crowded ones."""
+    words, odds = borrow((words, odds))
     coder, recent = start(words, decoding), 0
     for leaf in range(len(cells)):
         reach, gap = 0, 0

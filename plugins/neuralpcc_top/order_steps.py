@@ -3,8 +3,10 @@
 Each step takes the value to write, which the decoder ignores, and returns the value that the stream holds.
 """
 
+from typing import Any
+
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from o3d_neuralpcc.coding.jit import inline
@@ -23,13 +25,14 @@ from o3d_neuralpcc.coding.range_coder import (
 )
 
 NUMBER_CONTEXTS = 32  # one for each length of a number, in bits
+SIGNED_CONTEXTS = 1 + NUMBER_CONTEXTS
 _SLOWEST_SHIFT = 7
-_SEEN_BITS = 8
+_CHANCE_BITS, _SEEN_BITS = 23, 8
 _LEAST_CHANCE = 16  # out of TOTAL
+_leading_zeros: Any = numbers.leading_zeros
 
-# For each context, the chance of a 0 in 23 bits, and below that how many bits it has seen.
+# For each context, the chance of a 0, and below that how many bits it has seen.
 Odds = NDArray[np.int32]
-_CHANCE_BITS = 23
 
 
 def even_odds(contexts: int) -> Odds:
@@ -44,7 +47,7 @@ def start(words: Words, decoding: bool) -> Coder:
 @inline
 def code_bit(coder: Coder, words: Words, decoding: bool, odds: Odds, context: int, bit: bool) -> tuple[Coder, bool]:
     """A bit, under odds that its context learns."""
-    state = np.int64(odds[np.uint64(context)])
+    state = int(odds[np.uint64(context)])
     chance, seen = state >> _SEEN_BITS, state & (1 << _SEEN_BITS) - 1
     zeros = min(max(chance * TOTAL >> _CHANCE_BITS, _LEAST_CHANCE), TOTAL - _LEAST_CHANCE)
     if decoding:
@@ -90,5 +93,13 @@ def code_number(coder: Coder, words: Words, decoding: bool, odds: Odds, first: i
 
 
 @inline
+def code_signed(coder: Coder, words: Words, decoding: bool, odds: Odds, first: int, number: int) -> tuple[Coder, int]:
+    """A number of either sign, under `SIGNED_CONTEXTS` contexts from `first`."""
+    coder, negative = code_bit(coder, words, decoding, odds, first, number < 0)
+    coder, size = code_number(coder, words, decoding, odds, first + 1, -number if negative else number + 1)
+    return coder, -size if negative else size - 1
+
+
+@inline
 def bit_length(number: int) -> int:
-    return 64 - leading_zeros(np.int64(number))
+    return 64 - _leading_zeros(np.int64(number))
