@@ -168,7 +168,7 @@ class GeometryCodec(Codec, ABC):
 
 @dataclass(frozen=True)
 class StreamPlan:
-    """Fields to code together, and the fields (or `positions`) wanted as context. Only those coded earlier are given."""
+    """Fields to code together, and the fields (or `positions`) wanted as context, if they are coded earlier."""
 
     fields: tuple[str, ...]
     context: tuple[str, ...] = ()
@@ -217,6 +217,8 @@ TrainingReport = Callable[[int, int, float, float | None], None]
 class Trainable(Protocol):
     """A codec that `neuralpcc train` can train."""
 
+    name: str
+
     def train(self, clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, report: TrainingReport) -> None:
         """Train on (file name, cloud) pairs, and write the model to `settings.output`."""
 
@@ -241,7 +243,7 @@ class FileFormat(ABC):
 
     @abstractmethod
     def read(self, file: BinaryIO, name: str, **options: Any) -> Cloud:
-        """Read all of a seekable file, which stands at 0. If it is cut short, raise with the size expected and found."""
+        """Read a seekable file, which stands at 0. If it is cut short, raise with the size expected and found."""
 
     @abstractmethod
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:

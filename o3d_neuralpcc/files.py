@@ -31,8 +31,10 @@ def reading(source: Source) -> Iterator[BinaryIO]:
             file = io.BytesIO(source)
         else:
             file = _binary(source, "read")
-        at_start = hasattr(file, "seekable") and file.seekable() and file.tell() == 0
-        yield file if at_start else io.BytesIO(file.read())
+        if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
+            file = io.BytesIO(file.read())
+            file.name = name_of(source)
+        yield file
 
 
 @contextlib.contextmanager

@@ -62,10 +62,8 @@ def prepare(
     kept = chosen_fields(fields, cloud.attributes)
     if not isinstance(codecs, Mapping | None):
         raise OptionError(f"codecs must map fields to codecs, not be {codecs!r}")
-    named = dict(codecs or {})
+    named = given({COLORS: color, **(codecs or {})})
     _require_fields(named, kept)
-    if color is not None and COLORS in kept:
-        named.setdefault(COLORS, color)
     options = Options(
         workers=workers_of(threads),
         precision=_precision(precision, cloud),

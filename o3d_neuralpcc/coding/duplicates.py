@@ -15,7 +15,7 @@ def first_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     slot_bits = (2 * len(keys) + 1).bit_length()
     distinct, first = np.empty(len(keys), np.int64), np.empty(len(keys), np.uint32)
     table = np.zeros(1 << slot_bits, np.uint32)
-    found = _first_rows(np.require(keys, np.int64, "CAW").reshape(-1), table, slot_bits, distinct, first)
+    found = _first_rows(np.require(keys, np.int64, ["C", "A", "W"]).reshape(-1), table, slot_bits, distinct, first)
     return distinct[:found], first
 
 

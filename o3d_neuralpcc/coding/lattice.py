@@ -19,13 +19,15 @@ FINEST_STEP = 2.0**-100
 COARSEST_STEP = 2.0**100
 INDEX_LIMIT = CELL_LIMIT / 2
 
+BLOCK_ROWS = 512
+
 ONES = (1.0, 1.0, 1.0)
 ZEROS = (0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """A coordinate is `cell * multiple * scale / divisor + offset`, in float64 from left to right, then narrowed.
+    """A coordinate is `(cell * multiple + phase) * scale / divisor + offset` in float64, narrowed to its dtype.
 
     The factors are apart because a lattice is met bit for bit only by the operations that made it.
     """
@@ -34,10 +36,11 @@ class Grid:
     scale: Triple = ONES
     divisor: Triple = ONES
     offset: Triple = ZEROS
+    phase: Triple = ZEROS
 
     @property
     def usable(self) -> bool:
-        factors = self.multiple + self.scale + self.divisor + tuple(offset for offset in self.offset if offset)
+        factors = self.multiple + self.scale + self.divisor + tuple(filter(None, self.offset + self.phase))
         return all(FINEST_STEP <= abs(factor) <= COARSEST_STEP for factor in factors)
 
     @property
@@ -45,9 +48,14 @@ class Grid:
         return [self.multiple[axis] * self.scale[axis] / self.divisor[axis] for axis in range(3)]
 
     @property
+    def starts(self) -> list[float]:
+        """The coordinates of cell 0."""
+        return [self.phase[axis] * self.scale[axis] / self.divisor[axis] + self.offset[axis] for axis in range(3)]
+
+    @property
     def origin(self) -> tuple[int, int, int]:
         """The cell where the coordinates are 0."""
-        cells = (-offset / step for offset, step in zip(self.offset, self.steps, strict=True))
+        cells = (-start / step for start, step in zip(self.starts, self.steps, strict=True))
         x, y, z = (round(max(-INDEX_LIMIT, min(INDEX_LIMIT, cell))) for cell in cells)
         return x, y, z
 
@@ -58,9 +66,9 @@ class Grid:
         """
         cells = np.empty(values.shape, np.int64)
         width = values.shape[1]
-        inverses = tuple(1 / step for step in self.steps[:width])
-        limits = tuple(INDEX_LIMIT / multiple for multiple in self.multiple[:width])
-        missing, too_far = _snap(_readable(values), self._formula(width), inverses, limits, reach * reach, cells)
+        axes = zip(self.starts[:width], self.steps, self.multiple, strict=False)
+        inverses = tuple((start, 1 / step, INDEX_LIMIT / multiple) for start, step, multiple in axes)
+        missing, too_far = _snap(_readable(values), self._formula(width), inverses, reach * reach, cells)
         return cells, missing, too_far if too_far >= 0 else None
 
     def values_of(self, cells: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -75,18 +83,19 @@ class Grid:
     def write(self, writer: Writer) -> None:
         for factor in (self.multiple, self.scale, self.divisor):
             writer.triple(factor, 1.0)
-        writer.triple(self.offset, 0.0)
+        for term in (self.offset, self.phase):
+            writer.triple(term, 0.0)
 
     @staticmethod
     def read(reader: Reader) -> "Grid":
-        grid = Grid(reader.triple(1.0), reader.triple(1.0), reader.triple(1.0), reader.triple(0.0))
+        grid = Grid(*(reader.triple(usual) for usual in (1.0, 1.0, 1.0, 0.0, 0.0)))
         if not grid.usable:
             raise DamagedFileError("a grid's step or offset is out of range")
         return grid
 
     def _formula(self, width: int) -> tuple[tuple[float, ...], ...]:
         """As tuples, whose length Numba knows, so that it unrolls the loops over the axes."""
-        return tuple(zip(self.multiple, self.scale, self.divisor, self.offset, strict=True))[:width]
+        return tuple(zip(self.multiple, self.scale, self.divisor, self.offset, self.phase, strict=True))[:width]
 
 
 def triple(values: object) -> Triple:
@@ -104,8 +113,8 @@ def _readable(array: np.ndarray) -> np.ndarray:
 
 @inline
 def _value(cell: float, formula: tuple[float, ...], like: np.ndarray) -> float:
-    multiple, scale, divisor, offset = formula
-    value = cell * multiple * scale
+    multiple, scale, divisor, offset, phase = formula
+    value = (cell * multiple + phase) * scale
     if divisor != 1.0:
         value /= divisor
     value += offset
@@ -118,27 +127,36 @@ def _value(cell: float, formula: tuple[float, ...], like: np.ndarray) -> float:
 def _snap(
     values: np.ndarray,
     formulas: tuple[tuple[float, ...], ...],
-    inverses: tuple[float, ...],
-    limits: tuple[float, ...],
+    inverses: tuple[tuple[float, ...], ...],
     squared_reach: float,
     cells: np.ndarray,
 ) -> tuple[int, int]:
-    missing = 0
-    for row in range(len(values)):
-        placed, squared_distance = True, 0.0
-        for axis in range(len(formulas)):
-            value = np.float64(values[row, axis])
-            cell = np.rint((value - formulas[axis][3]) * inverses[axis])
-            inside = abs(cell) < limits[axis]  # false for NaN
-            placed &= inside
-            cells[row, axis] = np.int64(cell if inside else 0.0)
-            squared_distance += (_value(cell, formulas[axis], values) - value) ** 2
-        if not placed:
-            missing += 1
-            for axis in range(len(formulas)):
-                cells[row, axis] = NO_CELL
-        elif squared_distance > squared_reach:
-            return missing, row
+    # The rows may be strided. Each block is copied first, so that the loop with the arithmetic is vectorised.
+    width, missing = len(formulas), 0
+    block, squares = np.empty(width * BLOCK_ROWS), np.empty(BLOCK_ROWS)
+    for start in range(0, len(values), BLOCK_ROWS):
+        source, target = values[start : start + BLOCK_ROWS], cells[start : start + BLOCK_ROWS].reshape(-1)
+        for row in range(len(source)):
+            for axis in range(width):
+                block[np.uint64(width * row + axis)] = source[np.uint64(row), axis]
+        unusual = 0
+        for row in range(len(source)):
+            square = 0.0
+            for axis in range(width):
+                place = np.uint64(width * row + axis)
+                zero, cells_per_unit, limit = inverses[axis]
+                cell = np.rint((block[place] - zero) * cells_per_unit)
+                inside = abs(cell) < limit  # false for NaN
+                target[place] = np.int64(cell if inside else 0.0)
+                square += (_value(cell, formulas[axis], values) - block[place]) ** 2 if inside else np.nan
+            squares[row] = square
+            unusual += not square <= squared_reach
+        for row in range(len(source) if unusual else 0):
+            if squares[row] > squared_reach:
+                return missing, start + row
+            if np.isnan(squares[row]):
+                missing += 1
+                target[width * row : width * (row + 1)] = NO_CELL
     return missing, -1
 
 

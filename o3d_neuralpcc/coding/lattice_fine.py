@@ -182,9 +182,9 @@ def _read_means(reader: Reader, magnitudes: np.ndarray, floors: np.ndarray, step
 def _find_divisor(magnitudes: np.ndarray, step: float) -> int | None:
     if (divisor := lattice_means.find_divisor(magnitudes)) is not None:
         return int(divisor)
-    sample = spread_sample(magnitudes, lattice_means.SAMPLE_ROWS)
-    share = lattice_means.share_of_means(sample * _divisors(FLOAT32_POINTS, sample, step))
-    return FLOAT32_POINTS if share >= lattice_means.LEAST_SHARE else None
+    sample = lattice_means.telling_sample(magnitudes)
+    counts = lattice_means.point_counts(sample * _divisors(FLOAT32_POINTS, sample, step))
+    return FLOAT32_POINTS if lattice_means.mostly_means(counts) else None
 
 
 def _divisors(divisor: int, floors: np.ndarray, step: float) -> np.ndarray | float:

@@ -15,23 +15,30 @@ TOLERANCE = 2.0**-48
 """Relative. Adding up the points rounded each partial sum."""
 
 SAMPLE_ROWS = 48
-LEAST_SHARE = 0.5
+MANTISSA_BITS = 52
 
 
 def find_divisor(values: np.ndarray) -> float | None:
     """The divisor of the lattice that most rows of float64 `values` are means on, if there is one."""
+    sample, savings = telling_sample(values), {}
+    for divisor in DIVISORS:
+        with np.errstate(over="ignore"):
+            counts = point_counts(sample * divisor)
+        if mostly_means(counts):
+            # Several lattices may explain a row, since a count can stand in for a part of the divisor.
+            found = counts[counts > 0]
+            savings[divisor] = (sample.shape[1] * (MANTISSA_BITS - np.log2(found * divisor)) - np.log2(found)).sum()
+    return max(savings, key=savings.__getitem__, default=None)
+
+
+def telling_sample(values: np.ndarray) -> np.ndarray:
+    """A few rows to try a lattice on. Rows of zeros fit any."""
     sample = spread_sample(values, SAMPLE_ROWS)
-    with np.errstate(over="ignore"):
-        shares = [share_of_means(sample * divisor) for divisor in DIVISORS]
-    # A finer lattice explains the same rows, at a higher cost.
-    best = next(index for index, share in enumerate(shares) if share >= 0.9 * max(shares))
-    return DIVISORS[best] if shares[best] >= LEAST_SHARE else None
+    return sample[sample.any(axis=1)]
 
 
-def share_of_means(scaled: np.ndarray) -> float:
-    """The share of the rows that are means of integers, leaving out rows of zeros."""
-    telling = scaled[scaled.any(axis=1)]
-    return float((point_counts(telling) > 0).mean()) if len(telling) else 0.0
+def mostly_means(counts: np.ndarray) -> bool:
+    return 2 * int(np.count_nonzero(counts)) > len(counts)
 
 
 def point_counts(scaled: np.ndarray) -> np.ndarray:

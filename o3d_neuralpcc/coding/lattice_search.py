@@ -3,6 +3,7 @@
 import numpy as np
 
 from o3d_neuralpcc.coding.lattice import FINEST_STEP, INDEX_LIMIT, Grid, triple
+from o3d_neuralpcc.coding.wire import Triple
 
 USUAL_DIVISORS = (1.0, 10.0, 100.0, 255.0, 1000.0, 1024.0, 1e4, 65535.0, 65536.0, 1e5, 1e6, 2.0**20, 1e7, 1e8, 1e9)
 """Decimals, colours and fixed-point numbers, coarsest first. Steps such as 1/256 or 2 mm are multiples of these."""
@@ -64,18 +65,24 @@ def _usual_grid(sample: np.ndarray) -> Grid | None:
             near = (np.abs(indices / divisor - wide) <= SLACK_ULPS * ulps) & (np.abs(indices) < INDEX_LIMIT)
         if near[telling].mean() < LEAST_SHARE:
             continue
-        factors = np.gcd.reduce(np.where(near, indices, 0).astype(np.int64), axis=0)
-        # An axis with one value, or none, says nothing of its step.
-        varies = np.ptp(np.where(near, indices, indices[near.argmax(axis=0), range(near.shape[1])]), axis=0) > 0
-        multiple = triple(np.where(varies, factors, np.gcd.reduce(factors)))
-        ways = [Grid(multiple, divisor=triple(divisor))]
-        ways += [Grid(multiple, scale=triple(kind(1 / divisor))) for kind in (np.float64, np.float32)]
+        multiple, phase = _common_stride(np.where(near, indices, 0).astype(np.int64), near)
+        ways = [Grid(multiple, divisor=triple(divisor), phase=phase)]
+        ways += [Grid(multiple, scale=triple(kind(1 / divisor)), phase=phase) for kind in (np.float64, np.float32)]
         cells = ways[0].snap(sample)[0]
         hits = [(way.values_of(cells, sample.dtype) == sample)[telling].mean() for way in ways]
         # Where the slack spans much of a step, only exact hits count.
         if max(hits) >= LEAST_SHARE or np.log2(divisor) + log_ulp < -6:
             return ways[int(np.argmax(hits))]
     return None
+
+
+def _common_stride(indices: np.ndarray, valid: np.ndarray) -> tuple[Triple, Triple]:
+    """For each axis, the greatest multiple and the phase with which all valid indices are `k * multiple + phase`."""
+    first = indices[valid.argmax(axis=0), range(indices.shape[1])]
+    strides = np.gcd.reduce(np.where(valid, indices - first, 0), axis=0)
+    # An axis with one value says nothing of its step.
+    strides = np.where(strides > 0, strides, max(1, np.gcd.reduce(strides)))
+    return triple(strides), triple(first % strides)
 
 
 def _fitted_grid(sample: np.ndarray) -> Grid | None:
@@ -103,11 +110,15 @@ def _fit_levels(levels: np.ndarray, noise: float) -> tuple[float, float] | None:
         short = gaps[gaps < widest * step]
         step = short.sum() / np.rint(short / step).sum()
     indices = np.concatenate([[0], np.rint(gaps / step).cumsum()])
-    centred = indices - indices.mean()
-    step = (centred * (levels - levels[0])).sum() / (centred * centred).sum()
+    step = _slope(indices - indices.mean(), levels - levels.mean())
     indices += np.rint(levels[0] / step)
-    through_zero = (indices * levels).sum() / (indices * indices).sum()
-    through_zero += (indices * (levels - indices * through_zero)).sum() / (indices * indices).sum()
+    through_zero = _slope(indices, levels)
     if np.abs(levels - indices * through_zero).max() <= SLACK_ULPS * noise:
         return through_zero, 0.0
-    return step, (levels - indices * step).mean()
+    return step, np.median(levels - indices * step)
+
+
+def _slope(x: np.ndarray, y: np.ndarray) -> float:
+    """Of the best line through zero. The second term takes out the first one's rounding."""
+    slope = (x * y).sum() / (x * x).sum()
+    return slope + (x * (y - x * slope)).sum() / (x * x).sum()

@@ -187,6 +187,8 @@ def pack_metadata(metadata: Mapping[str, Any]) -> bytes:
     plain = Writer()
     for key, value in metadata.items():
         try:
+            if not isinstance(key, str):
+                raise OptionError("its key must be text")
             write_value(plain, (key, value))
         except OptionError as error:
             raise OptionError(f"metadata {key!r}: {error}") from None

@@ -76,19 +76,20 @@ class _ChunkDecoder:
     def run(self, wanted: Collection[str]) -> Fields:
         for group in waves(_needed(self._chunk.streams, wanted)):
             self._workers.map(self._decode, group)
-        return {name: np.require(self._values[name], requirements="CW") for name in wanted}
+        return {name: np.require(self._values[name], requirements=["C", "W"]) for name in wanted}
 
     def _decode(self, stream: Stream) -> None:
         registry, is_geometry = installed(), stream.fields == (POSITIONS,)
         table = registry.geometry_codecs if is_geometry else registry.attribute_codecs
         codec: Any = stream.codec and find_recorded(table, stream.codec)
+        coder: Any = stream.entropy_coder and find_recorded(registry.entropy_coders, stream.entropy_coder)
         job = DecodeJob(
             **job_basics(codec or Codec(), self._chunk.count, self._workers, self._options),
             context={name: self._values[name] for name in stream.context},
             hints=self._hints if is_geometry else dict(self._hints) if POSITIONS in stream.context else {},
             payload=stream.payload,
             models=stream.models,
-            entropy_coder=stream.entropy_coder and find_recorded(registry.entropy_coders, stream.entropy_coder).name,
+            entropy_coder=coder.name if coder else None,
             layouts={name: self._layouts[name] for name in stream.fields},
         )
         values = {POSITIONS: decode_geometry(stream, codec, job)} if is_geometry else codec.decode(job)

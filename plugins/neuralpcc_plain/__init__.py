@@ -1,4 +1,4 @@
-"""The plain codecs: byte planes and zstd, with no model. They take any data, so nothing is ever left without a codec."""
+"""The plain codecs: byte planes and zstd, with no model. They take any data, so no field is left without a codec."""
 
 from collections.abc import Callable
 
