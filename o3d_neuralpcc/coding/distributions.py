@@ -1,0 +1,52 @@
+"""Turns a network's outputs into the cumulative tables that entropy coders take, alike on every machine."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.layers import FRACTION_BITS, ONE, Activations
+from o3d_neuralpcc.coding.range_coder import TOTAL
+from o3d_neuralpcc.coding.vectors import LANE_NUMBERS, LANES, Vector, convert, load, maximum, minimum, shuffler, store
+
+_swap_1, _swap_2, _swap_4, _swap_8 = (shuffler([lane ^ step for lane in range(LANES)]) for step in (1, 2, 4, 8))
+_raise_1, _raise_2, _raise_4, _raise_8 = (shuffler(range(LANES - step, 2 * LANES - step)) for step in (1, 2, 4, 8))
+_spread_last = shuffler([LANES - 1] * LANES)
+
+
+@kernel
+def softmax_cdfs(logits: Activations) -> NDArray[np.uint16]:
+    """The lower bounds, out of `TOTAL`, of 16 symbols with (n, 16) logits in base 2. No symbol gets an empty span."""
+    cdfs = np.empty(logits.shape, np.uint16)
+    for at in range(0, logits.size, LANES):
+        row = convert(load(logits, at), np.int32)
+        weights = _power_of_half(_largest(row) - row)
+        ends = _running_sum(weights)
+        # The sums stay within 2**23, so float32 holds them, and one IEEE division and product round alike everywhere.
+        scale = (TOTAL - LANES) / convert(_spread_last(ends, ends), np.float32)
+        bounds = convert(convert(ends - weights, np.float32) * scale, np.int32) + load(LANE_NUMBERS, 0)
+        store(cdfs, at, convert(bounds, np.uint16))
+    return cdfs
+
+
+@inline
+def _power_of_half(exponents: Vector) -> Vector:
+    """2**19 times 0.5 to these fixed-point powers, to 0.3%: a parabola for the fraction, and a shift for the rest."""
+    fraction = exponents & ONE - 1
+    return (1 << 19) - ((1376 * ONE - 352 * fraction) * fraction >> FRACTION_BITS) >> minimum(exponents >> FRACTION_BITS, 20)
+
+
+@inline
+def _largest(values: Vector) -> Vector:
+    values = maximum(values, _swap_1(values, values))
+    values = maximum(values, _swap_2(values, values))
+    values = maximum(values, _swap_4(values, values))
+    return maximum(values, _swap_8(values, values))
+
+
+@inline
+def _running_sum(values: Vector) -> Vector:
+    zeros = values & 0
+    values += _raise_1(zeros, values)
+    values += _raise_2(zeros, values)
+    values += _raise_4(zeros, values)
+    return values + _raise_8(zeros, values)

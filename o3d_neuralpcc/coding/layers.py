@@ -1,0 +1,164 @@
+"""Neural layers in exact integer arithmetic, which every CPU and GPU can repeat bit for bit.
+
+Activations are int16 with `FRACTION_BITS` bits after the point, within `ACTIVATION_LIMIT`. Weights are int16 and sums
+int32. A layer computes `clip((inputs @ weights + bias >> shift) + residual)`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.products import PRODUCT_ROWS, aligned, multiply_rows, pack_weights
+from o3d_neuralpcc.coding.vectors import LANES, Vector, convert, load, maximum, minimum, store
+from o3d_neuralpcc.errors import Error
+
+FRACTION_BITS = 8
+ONE = 1 << FRACTION_BITS
+ACTIVATION_LIMIT = 32 * ONE - 1
+FINEST_SHIFT = 14
+_TILE_ROWS = 64  # their activations stay in the first cache from layer to layer
+
+Activations = NDArray[np.int16]
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """`weights` is (taps, inputs, outputs), with one tap unless it is a convolution.
+
+    `bias` is (choices, outputs): each input row picks one bias row, which is how a symbol is embedded.
+    """
+
+    weights: NDArray[np.int16]
+    bias: NDArray[np.int32]
+    shift: int
+    relu: bool
+
+    def __post_init__(self) -> None:
+        _, inputs, outputs = self.weights.shape
+        if inputs % 2 or outputs % LANES:
+            raise Error(f"a layer takes pairs of inputs and gives a multiple of {LANES}, not {inputs} and {outputs}")
+        if not 0 <= self.shift < 31 or not _sums_fit(self.weights, self.bias):
+            raise Error("a layer's sums could overflow 32 bits")
+
+    @classmethod
+    def quantise(cls, weights: NDArray[np.floating], bias: NDArray[np.floating], relu: bool) -> "Layer":
+        """The nearest exact layer, with as many fractional bits as cannot overflow."""
+        for shift in range(FINEST_SHIFT, 0, -1):
+            whole_weights = np.rint(weights.astype(np.float64) * 2**shift)
+            whole_bias = np.rint(bias.astype(np.float64) * 2**shift * ONE) + 2 ** (shift - 1)  # the shift then rounds
+            if np.abs(whole_weights).max() < 2**15 and _sums_fit(whole_weights, whole_bias):
+                return cls(whole_weights.astype(np.int16), whole_bias.astype(np.int32), shift, relu)
+        raise Error("a layer's weights are too large to quantise, or not finite")
+
+    @property
+    def floor(self) -> int:
+        return 0 if self.relu else -ACTIVATION_LIMIT
+
+    @cached_property
+    def packed(self) -> NDArray[np.int16]:
+        return pack_weights(self.weights)
+
+    def convolve(self, inputs: Activations, neighbours: NDArray[np.int32], residual: Activations | None) -> Activations:
+        """One output row for each row of `neighbours`, which names a row of `inputs` for each tap, or none past it."""
+        added = np.zeros((len(neighbours), self.bias.shape[1]), np.int16) if residual is None else residual
+        return _convolve(self.packed, self.bias, self.shift, self.floor, inputs, neighbours, added)
+
+
+def _sums_fit(weights: np.ndarray, bias: np.ndarray) -> bool:
+    largest_products = np.abs(weights.astype(np.float64)).sum(axis=(0, 1)) * ACTIVATION_LIMIT
+    return bool((largest_products + np.abs(bias.astype(np.float64)) + ACTIVATION_LIMIT < 2**31).all())
+
+
+class Chain:
+    """Layers of one tap, run one after the other."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self._weights = aligned(np.concatenate([layer.packed for layer in layers]))
+        self._biases = aligned(np.concatenate([layer.bias.ravel() for layer in layers]))
+        self._plan = np.array([(*layer.weights.shape[1:], len(layer.bias), layer.shift, layer.floor) for layer in layers])
+
+    def __call__(self, inputs: Activations, choices: NDArray[np.uint8]) -> Activations:
+        """The last layer's outputs. `choices` picks the bias of each row, or is empty for the first bias."""
+        return _run_chain(self._weights, self._biases, self._plan, inputs, choices)
+
+
+@kernel
+def _run_chain(
+    weights: NDArray[np.int16],
+    biases: NDArray[np.int32],
+    plan: NDArray[np.int64],
+    inputs: Activations,
+    choices: NDArray[np.uint8],
+) -> Activations:
+    widest = 0
+    for layer in range(len(plan)):
+        widest = max(widest, plan[layer, 1])
+    outputs = np.empty((len(inputs), plan[-1, 1]), np.int16)
+    hidden = np.empty((_TILE_ROWS, widest), np.int16)
+    sums = np.empty(_TILE_ROWS * widest, np.int32)
+    places = np.empty((3, _TILE_ROWS), np.int64)
+    for first in range(0, len(inputs), _TILE_ROWS):
+        rows = min(_TILE_ROWS, len(inputs) - first)
+        weights_at = bias_at = 0
+        for layer in range(len(plan)):
+            depth, width, bias_rows = plan[layer, 0], plan[layer, 1], plan[layer, 2]
+            for place in range(_TILE_ROWS):
+                row = min(place, rows - 1)  # the last row fills the tile
+                places[0, place] = (first + row if layer == 0 else row) * depth
+                places[1, place] = bias_at
+                places[2, place] = place * width
+            if bias_rows > 1:
+                for row in range(rows):
+                    places[1, row] += choices[first + row] * width
+            multiply_rows(inputs if layer == 0 else hidden, weights, weights_at, depth, width, biases, sums, places, rows)
+            target, target_at = (outputs, first * width) if layer == len(plan) - 1 else (hidden, 0)
+            shift, floor = plan[layer, 3], plan[layer, 4]
+            for item in range(0, rows * width, LANES):
+                store(target, target_at + item, _clip(load(sums, item) >> shift, floor))
+            weights_at += depth * width
+            bias_at += bias_rows * width
+    return outputs
+
+
+@kernel
+def _convolve(
+    weights: NDArray[np.int16],
+    bias: NDArray[np.int32],
+    shift: int,
+    floor: int,
+    inputs: Activations,
+    neighbours: NDArray[np.int32],
+    residual: Activations,
+) -> Activations:
+    tile_rows = 4 * _TILE_ROWS  # most taps are absent, so a tile needs more rows to fill the products
+    depth, width = inputs.shape[1], bias.shape[1]
+    outputs = np.empty((len(neighbours), width), np.int16)
+    sums = np.zeros((tile_rows + 1) * width, np.int32)
+    places = np.empty((3, tile_rows + PRODUCT_ROWS), np.int64)
+    for first in range(0, len(neighbours), tile_rows):
+        rows = min(tile_rows, len(neighbours) - first)
+        for item in range(0, rows * width, LANES):
+            store(sums, item, load(bias, item % width))
+        for tap in range(neighbours.shape[1]):
+            pairs = 0
+            for row in range(rows):
+                places[0, pairs] = neighbours[first + row, tap] * depth
+                places[1, pairs] = places[2, pairs] = row * width
+                pairs += neighbours[first + row, tap] < len(inputs)
+            for spare in range(pairs, pairs + PRODUCT_ROWS):
+                places[0, spare] = 0
+                places[1, spare] = places[2, spare] = tile_rows * width
+            multiply_rows(inputs, weights, tap * depth * width, depth, width, sums, sums, places, pairs)
+        for item in range(0, rows * width, LANES):
+            added = convert(load(residual, first * width + item), np.int32)
+            store(outputs, first * width + item, _clip((load(sums, item) >> shift) + added, floor))
+    return outputs
+
+
+@inline
+def _clip(values: Vector, floor: int) -> Vector:
+    return convert(minimum(maximum(values, floor), ACTIVATION_LIMIT), np.int16)
