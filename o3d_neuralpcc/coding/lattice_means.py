@@ -11,6 +11,9 @@ from o3d_neuralpcc.coding.lattice_search import spread_sample
 DIVISORS = (1.0, 100.0, 255.0, 1000.0, 1e4, 65535.0, 1e6)
 MOST_POINTS = 1023
 LARGEST_SUM = 2.0**40
+LARGEST_LONE_SUM = 2.0**34
+"""With no second column to confirm it, some count would fit a larger value by chance."""
+
 TOLERANCE = 2.0**-48
 """Relative. Adding up the points rounded each partial sum."""
 
@@ -44,7 +47,7 @@ def mostly_means(counts: np.ndarray) -> bool:
 def point_counts(scaled: np.ndarray) -> np.ndarray:
     """For each row, the least count that makes all its values integers when they are multiplied by it, or 0."""
     counts = np.zeros(len(scaled), np.int64)
-    _point_counts(np.abs(scaled, order="C"), counts)
+    _point_counts(np.abs(scaled, order="C"), LARGEST_SUM if scaled.shape[1] > 1 else LARGEST_LONE_SUM, counts)
     return counts
 
 
@@ -54,13 +57,13 @@ def means_of(sums: np.ndarray, counts: np.ndarray, divisors: np.ndarray | float)
 
 
 @kernel
-def _point_counts(scaled: np.ndarray, counts: np.ndarray) -> None:
+def _point_counts(scaled: np.ndarray, largest_sum: float, counts: np.ndarray) -> None:
     for row in range(len(scaled)):
         for count in range(1, MOST_POINTS + 1):
             whole = True
             for column in range(scaled.shape[1]):
                 total = scaled[row, column] * count
-                whole &= (abs(total - np.rint(total)) <= TOLERANCE * total) & (total < LARGEST_SUM)
+                whole &= (abs(total - np.rint(total)) <= TOLERANCE * total) & (total < largest_sum)
             if whole:
                 counts[row] = count
                 break

@@ -133,6 +133,7 @@ def place_within(positions: np.ndarray, lattice: Lattice | None, precision: Trip
         cells, missing, too_far = grid.snap(floats, math.inf if (trial == safe_steps).all() else reach)
         if too_far is None:
             return Placement(Scheme(Mode.GRID, grid=grid), cells, not missing), None
+        del cells  # the next try then reuses the memory, which is quicker than touching new pages
         shrink = max(4 * shrink, float((np.spacing(np.abs(floats[too_far])) / steps).max()), 2.0**-50)
 
 
