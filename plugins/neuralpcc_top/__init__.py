@@ -1,0 +1,43 @@
+"""The `top` geometry plugin: RENO's octree and Target Occupancy Predictor. `codec` is the place to start reading."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from o3d_neuralpcc.cloud import Cloud
+from o3d_neuralpcc.contracts import DecodeJob, Encoded, GeometryCodec, GeometryJob, TrainingReport, TrainingSettings
+from o3d_neuralpcc.errors import PluginError
+from o3d_neuralpcc.hookspecs import hookimpl
+
+
+class TopCodec(GeometryCodec):
+    """An octree whose occupancy a small exact network predicts (RENO), for any cloud."""
+
+    name = "top"
+    version = 1
+    options = ("weights", "entropy_coder")
+
+    def bid(self, job: GeometryJob) -> float:
+        return 0
+
+    def encode(self, job: GeometryJob) -> Encoded:
+        from neuralpcc_top.codec import encode
+
+        return encode(job)
+
+    def decode(self, job: DecodeJob) -> np.ndarray:
+        from neuralpcc_top.codec import decode
+
+        return decode(job)
+
+    def train(self, clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, report: TrainingReport) -> None:
+        try:
+            from neuralpcc_top.training import train
+        except ModuleNotFoundError as error:
+            raise PluginError(f"training needs {error.name}: run `pip install \".[train]\"` in the project") from None
+        train(clouds, settings, report)
+
+
+@hookimpl
+def register_geometry_codecs(register: Callable[[GeometryCodec], None]) -> None:
+    register(TopCodec())

@@ -1,0 +1,104 @@
+"""Inputs for dense surfaces: which voxels of the 5x5x5 cube are occupied, and the known codes in the 3x3x3 one.
+
+The cube is posed by its own moments, so that the surface lies nearest the xy plane and slopes one way.
+"""
+
+import numpy as np
+
+from neuralpcc_top.neighbours import cube_offsets, cube_places
+from neuralpcc_top.octree import CODE_BITS, Codes, Rows
+from neuralpcc_top.scale import MOST_GROUPS, Scale
+from neuralpcc_top.symmetry import AXIS_ORDERS, TURNED_CODES, turn
+from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.layers import ONE, Activations
+from o3d_neuralpcc.coding.vectors import LANES, load, load_half, spread, store
+
+_OUTER, _INNER = 5**3, 3**3
+_SCALE_AT, _CODES_AT, _INPUTS = _OUTER, _OUTER + 3, _OUTER + 3 + 8 * (_INNER - 1)
+
+
+def _sources(side: int) -> Codes:
+    """For each symmetry, the offset that it brings to each place of the cube."""
+    return np.argsort((turn(cube_offsets(side)) + side // 2) @ [1, side, side * side], axis=1).astype(np.uint8)
+
+
+def _moments() -> Activations:
+    """What each offset adds to the 3 first and 9 second moments. The inner cube counts five times."""
+    offsets = cube_offsets(5)
+    moments = np.zeros((_OUTER, LANES), np.int16)
+    moments[:, :12] = np.hstack([offsets, (offsets[:, :, None] * offsets[:, None]).reshape(-1, 9)])
+    moments[np.abs(offsets).max(axis=1) == 1] *= 5
+    return moments
+
+
+_OUTER_SOURCES, _INNER_SOURCES = _sources(5), np.ascontiguousarray(np.delete(_sources(3), _INNER // 2, axis=1))
+_MOMENTS = _moments()
+_OCCUPIED = CODE_BITS.astype(np.int16)
+_SIGNS = (ONE * (2 * CODE_BITS - 1) * CODE_BITS.any(axis=1, keepdims=True)).astype(np.int16)  # 0 for no code
+
+
+class DenseFeatures:
+    def __init__(self, scale: Scale, posed: bool) -> None:
+        above = scale.parent
+        assert above is not None
+        # The finest scales of a voxelised model have their own statistics.
+        about = np.array([ONE * len(scale) // len(above) - 3 * ONE, ONE * (scale.height == 1), ONE * (scale.height == 2)])
+        own = scale.parents, scale.octants, scale.cube(3), scale.codes, scale.turns
+        self._arguments = *own, above.cube(3), above.codes, cube_places(5), about, posed
+
+    def __call__(self, rows: Rows) -> tuple[Activations, Codes]:
+        """The inputs of these rows, and the symmetry that poses each."""
+        return _describe(rows, *self._arguments)
+
+
+@kernel
+def _describe(
+    rows: Rows,
+    parents: Rows,
+    octants: Codes,
+    cube: Rows,
+    codes: Codes,
+    turns: Codes,
+    parent_cube: Rows,
+    parent_codes: Codes,
+    places: Codes,
+    about: np.ndarray,
+    posed: bool,
+) -> tuple[Activations, Codes]:
+    inputs, symmetries = np.empty((len(rows), _INPUTS), np.int16), np.empty(len(rows), np.uint8)
+    block, occupied, moments = np.empty(8 * _INNER, np.int16), np.empty(_OUTER, np.int16), np.empty(LANES, np.int16)
+    for index, row in enumerate(rows):
+        for place in range(_INNER):
+            store(block, 8 * place, load_half(_OCCUPIED, 8 * parent_codes[np.uint32(parent_cube[parents[row], place])]))
+        sums, octant = spread(np.int16(0)), octants[row]
+        for offset in range(_OUTER):
+            is_occupied = block[places[octant, offset]]
+            occupied[offset] = ONE * is_occupied
+            sums += load(_MOMENTS, offset * LANES) * is_occupied
+        store(moments, 0, sums)
+        symmetry = symmetries[index] = _pose(moments) if posed else 0
+        for offset in range(_OUTER):
+            inputs[index, offset] = occupied[_OUTER_SOURCES[symmetry, offset]]
+        for item in range(3):
+            inputs[index, _SCALE_AT + item] = about[item]
+        own_turn = np.int64(turns[row])
+        for offset in range(_INNER - 1):
+            neighbour = np.uint32(cube[row, _INNER_SOURCES[symmetry, offset]])
+            its_turn = turns[min(neighbour, np.uint32(len(turns) - 1))]  # an empty place has code 0 in any turn
+            is_known = (its_turn < own_turn) & (its_turn >= own_turn & -MOST_GROUPS)
+            code = TURNED_CODES[symmetry, np.uint8(codes[neighbour] * is_known)]
+            store(inputs, index * _INPUTS + _CODES_AT + 8 * offset, load_half(_SIGNS, 8 * code))
+    return inputs, symmetries
+
+
+@inline
+def _pose(moments: Activations) -> int:
+    """The symmetry that sorts the axes by falling spread, lifts the mean, and makes the surface rise with x and y."""
+    order = 0
+    for candidate in range(len(AXIS_ORDERS)):
+        x, y, z = AXIS_ORDERS[candidate, 0], AXIS_ORDERS[candidate, 1], AXIS_ORDERS[candidate, 2]
+        is_sorted = (moments[3 + 4 * x] >= moments[3 + 4 * y]) & (moments[3 + 4 * y] >= moments[3 + 4 * z])
+        order = candidate if is_sorted else order
+    x, y, z = AXIS_ORDERS[order, 0], AXIS_ORDERS[order, 1], AXIS_ORDERS[order, 2]
+    up = -1 if moments[z] < 0 else 1
+    return 8 * order + (up * moments[3 + 3 * x + z] < 0) + 2 * (up * moments[3 + 3 * y + z] < 0) + 4 * (up < 0)

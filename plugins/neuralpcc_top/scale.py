@@ -1,0 +1,133 @@
+"""One scale of the octree as encoder, decoder and training all see it: its voxels, their turns and their neighbours."""
+
+import itertools
+from functools import cached_property
+
+import numpy as np
+
+from neuralpcc_top.neighbours import NEAREST, Marks, cube_offsets, cube_places, fill_cube, fill_nearest, mark_voxels
+from neuralpcc_top.octree import CHILD_COUNTS, Codes, Rows, Voxels, refine
+from neuralpcc_top.shape import GROUPINGS
+from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.threads import Workers
+
+MOST_STRANDS = 32
+MOST_GROUPS = 8
+PLAIN_BELOW = 64  # the codes of a scale with fewer voxels are stored as they are
+_ONE_STRAND_BELOW = 1024
+_STRAND_ROWS = 16384
+
+
+class Scale:
+    """The voxels of one size, in Morton order.
+
+    They are cut into *strands*, runs of rows that are coded side by side, and each strand is coded group by group.
+    A voxel's *turn* is `MOST_GROUPS * strand + group`. It may use the codes of the earlier groups of its own strand.
+    """
+
+    def __init__(self, voxels: Voxels, height: int, sensor: np.ndarray, workers: Workers) -> None:
+        self.voxels = voxels
+        self.height = height
+        """The scales below this one. At 0 the voxels are the cells."""
+        self.sensor = sensor
+        """Where the sensor is, in float64, relative to the middle of voxel 0 and in units of a voxel."""
+        self.workers = workers
+        self.codes = np.zeros(len(voxels) + 1, np.uint8)
+        """Filled as they are coded. The last, always 0, stands for an empty place."""
+        self.parent: Scale | None = None
+        self.parents: Rows = np.zeros(1, np.int32)
+        self.octants: Codes = np.zeros(1, np.uint8)
+        self.turns: Codes = np.zeros(1, np.uint8)
+        self._cubes: dict[int, Rows] = {}
+
+    @classmethod
+    def root(cls, voxel: Voxels, height: int, origin: np.ndarray, workers: Workers) -> "Scale":
+        return cls(voxel, height, (origin + 0.5) / 2**height - 0.5, workers)
+
+    def __len__(self) -> int:
+        return len(self.voxels)
+
+    @cached_property
+    def first_children(self) -> Rows:
+        """Where each voxel's children start in the next scale, and then where they end. Needs all the codes."""
+        return _first_children(self.codes)
+
+    def children(self) -> "Scale":
+        voxels, parents, octants = refine(self.voxels, self.codes, int(self.first_children[-1]))
+        below = Scale(voxels, self.height - 1, 2 * self.sensor + 0.5, self.workers)
+        below.parent, below.parents, below.octants = self, parents, octants
+        below.turns = np.zeros(len(voxels), np.uint8)
+        return below
+
+    def forget_ancestors(self) -> None:
+        """Free the scales above the parent. Later scales can then build only the kinds of table that this one has."""
+        if self.parent is not None:
+            self.parent.parent = None
+
+    @cached_property
+    def strands(self) -> list[tuple[int, int]]:
+        """The first row of each strand, and the row past its last. An even number keeps two cores busy."""
+        count = 1 if len(self) < _ONE_STRAND_BELOW else min(2 * -(-len(self) // (2 * _STRAND_ROWS)), MOST_STRANDS)
+        return list(itertools.pairwise(len(self) * strand // count for strand in range(count + 1)))
+
+    def assign_turns(self, grouping: str) -> list[list[Rows]]:
+        """Give each voxel its turn, and return the rows of each strand's groups, in coding order."""
+        by_row, group_of_key = GROUPINGS[grouping]
+        rows, ends = _assign_turns(self.turns, self.octants, np.array(self.strands), by_row, np.array(group_of_key))
+        groups = [rows[start:stop] for start, stop in itertools.pairwise(ends.tolist())]
+        return [[group for group in groups[at : at + MOST_GROUPS] if len(group)] for at in range(0, len(groups), MOST_GROUPS)]
+
+    @cached_property
+    def marks(self) -> Marks:
+        return mark_voxels(self.voxels, self.turns)
+
+    @cached_property
+    def nearest(self) -> Rows:
+        """For each voxel, `NEAREST` rows by rising distance; in a smaller scale, as many as there are."""
+        table = np.empty((len(self), NEAREST), np.int32)
+        if self.parent is None:
+            table.fill(0)
+            return table
+        inputs = self.marks, self.parents, self.parent.nearest, self.parent.first_children
+        self.workers.map(lambda rows: fill_nearest(table, *rows, *inputs), self.strands)
+        return table
+
+    def cube(self, side: int) -> Rows:
+        """For each voxel, the row at each of `cube_offsets(side)`, or `len(self)` where that place is empty."""
+        if side not in self._cubes:
+            if self.parent is None:
+                return cube_offsets(side).any(axis=1).astype(np.int32)[None]
+            table = self._cubes[side] = np.empty((len(self), side**3), np.int32)
+            above = self.parent.cube(3), self.parent.codes, self.parent.first_children
+            inputs = cube_places(side), self.parents, self.octants, *above
+            self.workers.map(lambda rows: fill_cube(table, *rows, *inputs), self.strands)
+        return self._cubes[side]
+
+
+@kernel
+def _first_children(codes: Codes) -> Rows:
+    firsts = np.empty(len(codes), np.int32)
+    total = 0
+    for row, code in enumerate(codes):
+        firsts[row] = total
+        total += CHILD_COUNTS[code]
+    return firsts
+
+
+@kernel
+def _assign_turns(
+    turns: Codes, octants: Codes, strands: np.ndarray, by_row: bool, group_of_key: np.ndarray
+) -> tuple[Rows, np.ndarray]:
+    """Fill `turns`, and return the rows sorted by turn, with where each turn starts."""
+    starts = np.zeros(MOST_GROUPS * len(strands) + 2, np.int64)
+    for strand in range(len(strands)):
+        for row in range(strands[strand, 0], strands[strand, 1]):
+            turns[row] = MOST_GROUPS * strand + group_of_key[row & 7 if by_row else octants[row]]
+            starts[turns[row] + 2] += 1
+    for turn in range(2, len(starts)):
+        starts[turn] += starts[turn - 1]
+    rows = np.empty(len(turns), np.int32)
+    for row, turn in enumerate(turns):
+        rows[starts[turn + 1]] = row
+        starts[turn + 1] += 1
+    return rows, starts[:-1]

@@ -1,0 +1,169 @@
+"""Turns clouds into training batches, with the encoder's own features. A batch depends only on the seed and the step."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuralpcc_top.features import features_of
+from neuralpcc_top.octree import Codes, Voxels, build_octree
+from neuralpcc_top.scale import PLAIN_BELOW, Scale
+from neuralpcc_top.shape import FEATURE_WIDTHS, Shape
+from neuralpcc_top.symmetry import TURNED_CODES
+from o3d_neuralpcc.coding.layers import Activations
+from o3d_neuralpcc.coding.threads import Workers
+from o3d_neuralpcc.errors import OptionError
+
+BATCH_ROWS = 8192
+_DRAW_ROWS = 65536  # taken from one view of one cloud
+_POOL_DRAWS = 32
+_STEPS_A_DRAW = 16  # so a row is used about twice
+_CROP_POINTS = 4096
+_ONE_THREAD = Workers(1)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """What convolutions need, with all scales stacked. An empty place in a neighbour table is -1."""
+
+    parent_codes: Codes
+    parent_neighbours: np.ndarray
+    parents: np.ndarray
+    octants: Codes
+    neighbours: np.ndarray
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Activations
+    codes: Codes
+    """In the pose in which the network predicts them."""
+    graph: Graph | None = None
+
+
+class Source:
+    """One cloud, from which random views are drawn."""
+
+    def __init__(self, name: str, positions: np.ndarray, precisions: Sequence[float]) -> None:
+        self._name, self._precisions = name, precisions
+        self._positions = positions[np.isfinite(positions).all(axis=1)].astype(np.float64)
+        distinct = np.unique(self._positions[:: 1 + len(positions) // _DRAW_ROWS], axis=0)
+        if len(distinct) < 16 * PLAIN_BELOW:
+            raise OptionError(f"{name}: a cloud to train on needs {16 * PLAIN_BELOW} distinct points")
+        self._spacing = _spacing(self._positions)
+        self._is_voxelised = self._spacing < 3 and np.array_equal(self._positions, np.rint(self._positions))
+
+    def view(self, shape: Shape, random: np.random.Generator) -> list[Scale]:
+        """The predicted scales of the cloud, mirrored, turned and put on a grid at random."""
+        cells, origin = self._cells(shape.features == "dense", random)
+        if shape.channels:  # convolutions need whole neighbourhoods, so take a region and not a sample of rows
+            leaves = build_octree(cells).leaves
+            cells = leaves[random.integers(max(len(leaves) - _CROP_POINTS, 1)) :][:_CROP_POINTS]
+        scales = list(predicted_scales(cells, origin, shape))
+        if not scales:
+            raise OptionError(f"{self._name}: the precision is too coarse to leave anything to train on")
+        return scales
+
+    def _cells(self, dense: bool, random: np.random.Generator) -> tuple[Voxels, np.ndarray]:
+        origin = random.integers(1024, size=3)  # moves the octree's boundaries
+        pose = np.diag(random.choice([-1.0, 1.0], 3) if dense else [random.choice([-1.0, 1.0]), 1.0, 1.0])
+        if self._is_voxelised and not self._precisions and random.random() < 0.7:
+            return np.ascontiguousarray((self._positions @ pose)[:, random.permutation(3)], np.int64) + origin, origin
+        turned_axes = 3 if dense else 2  # a scan stays upright
+        pose[:turned_axes] = np.linalg.qr(random.normal(size=(turned_axes, turned_axes)))[0] @ pose[:turned_axes]
+        if self._precisions:
+            step = random.choice(self._precisions)
+        elif dense:
+            step = self._spacing * 2 ** random.uniform(0.3 if self._is_voxelised else -0.3, 1.0)
+        else:
+            step = self._spacing * 2 ** (-1.5 - 5 * random.random() ** 2)
+        return np.rint(self._positions @ (pose / step) + random.uniform(-0.5, 0.5, 3)).astype(np.int64) + origin, origin
+
+
+def _spacing(positions: np.ndarray) -> float:
+    """The grid step at which two points share a cell on average."""
+    step = float(np.ptp(positions, axis=0).max()) / 2**30
+    octree = build_octree(np.rint((positions - positions.min(axis=0)) / step).astype(np.int64))
+    counts = np.log2([len(codes) for codes in octree.codes] + [len(octree.leaves)])
+    return step * 2 ** float(np.interp(counts[-1] - 1, counts, np.arange(len(counts))[::-1]))
+
+
+def predicted_scales(cells: Voxels, origin: np.ndarray, shape: Shape) -> Iterator[Scale]:
+    """The scales that the network codes, with their codes and turns."""
+    octree = build_octree(cells)
+    scale = Scale.root(octree.root, len(octree.codes), origin + octree.shift, _ONE_THREAD)
+    for codes in octree.codes:
+        scale.codes[:-1] = codes
+        if len(scale) >= PLAIN_BELOW:
+            scale.assign_turns(shape.grouping)
+            yield scale
+        if scale.height > 1:
+            scale = scale.children()
+
+
+def batch_of(scales: Sequence[Scale], shape: Shape, rows: Sequence[np.ndarray] | None = None) -> Batch:
+    """The chosen rows of each scale, or else all rows and their graph."""
+    inputs, codes = [], []
+    for scale, chosen in zip(scales, rows or [np.arange(len(scale)) for scale in scales], strict=True):
+        features, symmetries = features_of(scale, shape)(chosen.astype(np.int32))
+        inputs.append(features)
+        codes.append(TURNED_CODES[symmetries, scale.codes[chosen]])
+    return Batch(np.concatenate(inputs), np.concatenate(codes), _graph(scales, shape) if shape.channels else None)
+
+
+def _graph(scales: Sequence[Scale], shape: Shape) -> Graph:
+    def starts(stack: Sequence[Scale]) -> Iterator[tuple[Scale, int]]:
+        return zip(stack, np.cumsum([0, *map(len, stack)]), strict=False)
+
+    def neighbours(stack: Sequence[Scale]) -> np.ndarray:
+        cubes = ((scale.cube(shape.kernel), start) for scale, start in starts(stack))
+        return np.concatenate([np.where(cube < len(cube), cube + start, -1) for cube, start in cubes])
+
+    above = [scale.parent for scale in scales if scale.parent is not None]
+    return Graph(
+        np.concatenate([scale.codes[:-1] for scale in above]),
+        neighbours(above),
+        np.concatenate([scale.parents + start for scale, (_, start) in zip(scales, starts(above), strict=True)]),
+        np.concatenate([scale.octants for scale in scales]),
+        neighbours(scales),
+    )
+
+
+def draw(source: Source, shape: Shape, random: np.random.Generator) -> Batch:
+    """One random view: a region for a network with convolutions, and otherwise a sample of `_DRAW_ROWS` rows."""
+    scales = source.view(shape, random)
+    if shape.channels:
+        return batch_of(scales, shape)
+    # Coarse scales get more than their share, since they are in the file at every precision.
+    shares = np.array([len(scale) for scale in scales]) ** (1.0 if shape.features == "dense" else 0.8)
+    counts = random.multinomial(_DRAW_ROWS, shares / shares.sum())
+    rows = [np.sort(random.integers(len(scale), size=count)) for scale, count in zip(scales, counts, strict=True)]
+    return batch_of(scales, shape, rows)
+
+
+class Batches:
+    """Mixes the rows of the latest draws, so that each batch sees many clouds."""
+
+    def __init__(self, sources: Sequence[Source], shape: Shape, seed: int, steps: int) -> None:
+        self._sources, self._shape, self._seed = sources, shape, seed
+        self._slots = min(_POOL_DRAWS, 1 + steps // _STEPS_A_DRAW)
+        self._inputs = np.empty((self._slots * _DRAW_ROWS, FEATURE_WIDTHS[shape.features]), np.int16)
+        self._codes = np.empty(len(self._inputs), np.uint8)
+        self._drawn = 0
+
+    def __getitem__(self, step: int) -> Batch:
+        """Steps are asked for in rising order."""
+        if self._shape.channels:
+            return self._draw(step)
+        oldest = step // _STEPS_A_DRAW
+        for number in range(max(self._drawn, oldest), oldest + self._slots):
+            batch, start = self._draw(number), number % self._slots * _DRAW_ROWS
+            self._inputs[start : start + _DRAW_ROWS], self._codes[start : start + _DRAW_ROWS] = batch.inputs, batch.codes
+        self._drawn = oldest + self._slots
+        rows = np.random.default_rng([self._seed, 0, step]).integers(len(self._codes), size=BATCH_ROWS)
+        return Batch(self._inputs.take(rows, axis=0), self._codes[rows])
+
+    def _draw(self, number: int) -> Batch:
+        epoch, place = divmod(number, len(self._sources))
+        source = self._sources[np.random.default_rng([self._seed, 1, epoch]).permutation(len(self._sources))[place]]
+        return draw(source, self._shape, np.random.default_rng([self._seed, 2, number]))
