@@ -93,6 +93,8 @@ class GeometryJob(Job):
     """For a codec that `quantises`: the same points before quantisation, in their own dtype."""
     precision: tuple[float, float, float] | None = None
     """For a codec that `quantises`: no point may move more than half this vector's length. None means bit for bit."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """The codec's own, and the same in `bid` and `encode`, so that it need not work anything out twice."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neuralpcc_top.morton import morton_order
-from neuralpcc_top.order import decode_order, encode_order
+from neuralpcc_top.order import OrderEncoder, decode_order
 from neuralpcc_top.order_route import choose_route
 from neuralpcc_top.order_steps import code_choice, start
 from o3d_neuralpcc import DamagedFileError
@@ -44,7 +44,7 @@ def round_trip(points, origin=ZERO, keep_order=True, threads=2):
     cells, leaf_of_row = split(np.ascontiguousarray(points, np.int64))
     if not keep_order:
         leaf_of_row.sort()
-    data = encode_order(cells, leaf_of_row, origin, keep_order, Workers(threads))
+    data = OrderEncoder(cells, leaf_of_row, origin, keep_order).encode(Workers(threads))
     found = decode_order(data, cells, len(points), origin, keep_order, Workers(threads))
     assert found.dtype == np.int32
     np.testing.assert_array_equal(found, leaf_of_row)

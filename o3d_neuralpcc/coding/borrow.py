@@ -7,10 +7,12 @@ are slow in a hot loop, and slower when threads share the array.
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
+
+from o3d_neuralpcc.coding.jit import intrinsic
 
 
-def _borrow(_: Any, arrays: Any) -> Any:
+@intrinsic
+def borrow(_: Any, arrays: Any) -> Any:
     """An array, or a tuple of arrays, that the kernel's caller keeps alive. The kernel must not return it."""
 
     def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -22,6 +24,3 @@ def _borrow(_: Any, arrays: Any) -> Any:
         return array._getvalue()
 
     return arrays(arrays), lambda context, builder, _, values: disown(context, builder, arrays, values[0])
-
-
-borrow: Any = intrinsic(_borrow)

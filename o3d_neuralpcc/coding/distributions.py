@@ -32,7 +32,9 @@ def softmax_cdfs(logits: Activations) -> NDArray[np.uint16]:
 def _power_of_half(exponents: Vector) -> Vector:
     """2**19 times 0.5 to these fixed-point powers, to 0.3%: a parabola for the fraction, and a shift for the rest."""
     fraction = exponents & ONE - 1
-    return (1 << 19) - ((1376 * ONE - 352 * fraction) * fraction >> FRACTION_BITS) >> minimum(exponents >> FRACTION_BITS, 20)
+    return (1 << 19) - ((1376 * ONE - 352 * fraction) * fraction >> FRACTION_BITS) >> minimum(
+        exponents >> FRACTION_BITS, 20
+    )
 
 
 @inline

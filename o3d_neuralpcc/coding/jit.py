@@ -8,8 +8,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba's type stubs lack its settings, and describe an intrinsic's definition rather than its use.
+settings: Any = numba.config
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 
 def kernel(function: Function) -> Function:
@@ -17,7 +22,7 @@ def kernel(function: Function) -> Function:
     # Numba misses a change in a function called from another file, and the bounds-check switch.
     # It names cache files after the function, so both go into the name.
     stamp = _source_stamp(Path(__file__).parent) ^ _source_stamp(Path(function.__code__.co_filename).parent)
-    function.__qualname__ += f"_{stamp:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+    function.__qualname__ += f"_{stamp:08x}{'_checked' if settings.BOUNDSCHECK else ''}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
         compiled.enable_caching()
@@ -26,7 +31,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile `function` as a step of the kernels that call it. Python cannot call it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 

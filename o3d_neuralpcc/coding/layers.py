@@ -41,7 +41,9 @@ class Layer:
         _, inputs, outputs = self.weights.shape
         if inputs % 2 or outputs % LANES:
             raise Error(f"a layer takes pairs of inputs and gives a multiple of {LANES}, not {inputs} and {outputs}")
-        if not 0 <= self.shift < 31 or not _sums_fit(self.weights, self.bias):
+        if not 0 <= self.shift < 31:
+            raise Error(f"a layer's shift cannot be {self.shift}")
+        if not _sums_fit(self.weights, self.bias):
             raise Error("a layer's sums could overflow 32 bits")
 
     @classmethod
@@ -79,7 +81,9 @@ class Chain:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._weights = aligned(np.concatenate([layer.packed for layer in layers]))
         self._biases = aligned(np.concatenate([layer.bias.ravel() for layer in layers]))
-        self._plan = np.array([(*layer.weights.shape[1:], len(layer.bias), layer.shift, layer.floor) for layer in layers])
+        self._plan = np.array(
+            [(*layer.weights.shape[1:], len(layer.bias), layer.shift, layer.floor) for layer in layers]
+        )
 
     def __call__(self, inputs: Activations, choices: NDArray[np.uint8]) -> Activations:
         """The last layer's outputs. `choices` picks the bias of each row, or is empty for the first bias."""
@@ -114,7 +118,9 @@ def _run_chain(
             if bias_rows > 1:
                 for row in range(rows):
                     places[1, row] += choices[first + row] * width
-            multiply_rows(inputs if layer == 0 else hidden, weights, weights_at, depth, width, biases, sums, places, rows)
+            multiply_rows(
+                inputs if layer == 0 else hidden, weights, weights_at, depth, width, biases, sums, places, rows
+            )
             target, target_at = (outputs, first * width) if layer == len(plan) - 1 else (hidden, 0)
             shift, floor = plan[layer, 3], plan[layer, 4]
             for item in range(0, rows * width, LANES):

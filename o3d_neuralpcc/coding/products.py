@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from o3d_neuralpcc.coding.jit import inline
+from o3d_neuralpcc.coding.jit import inline, intrinsic, settings
 from o3d_neuralpcc.coding.vectors import LANES, emit_shuffle, emit_spread
 
 _CACHE_LINE_BYTES = 64
-_HAS_WIDE_REGISTERS = config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512bw", False)
+_HAS_WIDE_REGISTERS = settings.CPU_NAME is None and binding.get_host_cpu_features().get("avx512bw", False)
 # As many sums as stay in registers. This changes the speed alone.
 PRODUCT_ROWS, _PRODUCT_VECTORS = (8, 2) if _HAS_WIDE_REGISTERS else (4, 1)
 
@@ -69,7 +68,10 @@ def _block_product(vectors: int) -> Any:
 
             lanes = range(0, vectors * LANES, LANES)
             totals = [
-                [cgutils.alloca_once_value(builder, builder.load(at(start, column, lane), typ=_SUMS, align=1)) for lane in lanes]
+                [
+                    cgutils.alloca_once_value(builder, builder.load(at(start, column, lane), typ=_SUMS, align=1))
+                    for lane in lanes
+                ]
                 for start in rows_of(starts, 1)
             ]
             sources = rows_of(inputs, 0)
@@ -80,7 +82,9 @@ def _block_product(vectors: int) -> Any:
                     pair = builder.load(at(source, item), typ=_SUMS.element, align=1)
                     pairs = builder.bitcast(emit_spread(builder, pair, LANES), _PAIRS)
                     for total, part in zip(row_totals, columns, strict=True):
-                        builder.store(builder.add(builder.load(total), _emit_pair_products(builder, pairs, part)), total)
+                        builder.store(
+                            builder.add(builder.load(total), _emit_pair_products(builder, pairs, part)), total
+                        )
             for target, row_totals in zip(rows_of(sums, 2), totals, strict=True):
                 for lane, total in zip(lanes, row_totals, strict=True):
                     address = builder.bitcast(at(target, column, lane), _SUMS.as_pointer())
@@ -109,7 +113,7 @@ def multiply_rows(
 ) -> None:
     """For each of `rows` columns (i, j, k) of `places`: `sums[k:] = starts[j:] + inputs[i:] @ weights[weights_at:]`.
 
-    The matrix is `depth` by `width`, and places are flat indices. They must be valid up to a multiple of `PRODUCT_ROWS`.
+    The matrix is `depth` by `width`. Places are flat indices, and must be valid up to a multiple of `PRODUCT_ROWS`.
     """
     arrays = (inputs, weights, starts, sums, places)
     step = _PRODUCT_VECTORS * LANES

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from o3d_neuralpcc.coding.borrow import borrow
-from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.jit import inline, intrinsic, kernel
 
 PROBABILITY_BITS = 16
 TOTAL = 1 << PROBABILITY_BITS
@@ -211,7 +210,8 @@ def _word(words: Words, position: int) -> int:
     return int(words[position]) if position < len(words) else 0
 
 
-def _lower_search(_: Any, cdfs: Any, row: Any, unit: Any, height: Any) -> Any:
+@intrinsic
+def _search_lanes(_: Any, cdfs: Any, row: Any, unit: Any, height: Any) -> Any:
     """How many of the row's `_LANES` bounds, after the first, are at most `height` once multiplied by `unit`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -229,6 +229,3 @@ def _lower_search(_: Any, cdfs: Any, row: Any, unit: Any, height: Any) -> Any:
         return builder.zext(builder.ctpop(builder.and_(builder.bitcast(reached, mask), mask(-2))), long)
 
     return types.int64(cdfs, types.int64, types.int64, types.int64), emit
-
-
-_search_lanes: Any = intrinsic(_lower_search)

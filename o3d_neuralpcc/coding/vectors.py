@@ -13,7 +13,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
+
+from o3d_neuralpcc.coding.jit import intrinsic
 
 LANES = 16
 LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
@@ -23,7 +25,7 @@ _INDEX = ir.IntType(32)
 
 
 class VectorType(types.Type):
-    def __init__(self, dtype: types.Type, lanes: int) -> None:
+    def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"vector({dtype}, {lanes})")
 
@@ -227,7 +229,9 @@ def shuffler(lanes: Sequence[int]) -> Any:
     @intrinsic
     def shuffle(_: Any, first: Any, second: Any) -> Any:
         result = VectorType(first.dtype, len(lanes))
-        return result(first, second), lambda context, builder, _, values: emit_shuffle(builder, *values, lanes)
+        return result(first, second), lambda context, builder, _, values: emit_shuffle(
+            builder, values[0], values[1], lanes
+        )
 
     return shuffle
 

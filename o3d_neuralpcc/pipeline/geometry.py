@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class GeometryEncoder:
         self._placed: Rows = np.delete(np.arange(self._count), self._unplaced) if len(self._unplaced) else slice(None)
         self._cells = take_rows(placement.cells, self._placed)
         self._coarse_cells = self._cells >> self._scheme.low_bits if self._scheme.low_bits else self._cells
+        self._notes: dict[str, dict[str, Any]] = {}
 
     def rank(self, codecs: Sequence[GeometryCodec]) -> list[GeometryCodec]:
         """The named codec, or else those that bid, the best first."""
@@ -104,6 +106,7 @@ class GeometryEncoder:
             keep_order=self._options.keep_order,
             positions=self._positions(self._placed) if codec.quantises else None,
             precision=self._options.precision,
+            notes=self._notes.setdefault(codec.name, {}),
         )
 
     def _positions(self, rows: Rows = slice(None)) -> np.ndarray:

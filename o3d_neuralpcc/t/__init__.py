@@ -1,5 +1,5 @@
 """The helpers for Open3D's tensor clouds, named like `open3d.t`."""
 
-from o3d_neuralpcc.t import io
+from . import io
 
 __all__ = ["io"]

@@ -18,7 +18,9 @@ class TopCodec(GeometryCodec):
     options = ("weights", "entropy_coder")
 
     def bid(self, job: GeometryJob) -> float:
-        return 0
+        from neuralpcc_top.codec import bid
+
+        return bid(job)
 
     def encode(self, job: GeometryJob) -> Encoded:
         from neuralpcc_top.codec import encode
@@ -34,7 +36,7 @@ class TopCodec(GeometryCodec):
         try:
             from neuralpcc_top.training import train
         except ModuleNotFoundError as error:
-            raise PluginError(f"training needs {error.name}: run `pip install \".[train]\"` in the project") from None
+            raise PluginError(f'training needs {error.name}: run `pip install ".[train]"` in the project') from None
         train(clouds, settings, report)
 
 

@@ -1,12 +1,15 @@
-"""Encodes and decodes a `top` stream: the root, the small scales as they are, the strands, and the order of the rows."""
+"""Encodes and decodes a `top` stream: the root, the small scales as they are, the strands, and the rows' order."""
+
+import math
 
 import numpy as np
 
 from neuralpcc_top.choice import choose_models, find_models
 from neuralpcc_top.model import hash_of, parse_model
 from neuralpcc_top.octree import Codes, Octree, Voxels, build_octree
-from neuralpcc_top.order import decode_order, encode_order
-from neuralpcc_top.scale import MOST_STRANDS, Scale
+from neuralpcc_top.order import OrderEncoder, decode_order
+from neuralpcc_top.order_chart import SPINNING
+from neuralpcc_top.scale import MOST_STRANDS, PLAIN_BELOW, Scale
 from neuralpcc_top.walk import Exchange, walk
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import CELL_LIMIT, DecodeJob, Encoded, EntropyCoder, GeometryJob, SymbolEncoder
@@ -14,29 +17,49 @@ from o3d_neuralpcc.errors import DamagedFileError
 
 DEFAULT_ENTROPY_CODER = "range"
 _MOST_HEIGHT = CELL_LIMIT.bit_length()  # signed cells span twice the limit
+_HEADER_BITS = 256
+_BID_CODES = 4096  # sampled from each scale
+_SHARE_LEFT = 0.65  # of the codes' entropy in a LiDAR scan
+_LEAST_BITS_A_CODE = 0.25
+
+
+def bid(job: GeometryJob) -> float:
+    """The entropy of each scale's codes, less what the network usually saves, and a guess at the order."""
+    octree, order = _analyse(job)
+    is_survey_or_image = order.route is not None and order.route.chart.kind != SPINNING
+    bits = _HEADER_BITS + order.rough_bits()
+    for codes in octree.codes:
+        counts = np.bincount(codes[:: 1 + len(codes) // _BID_CODES])
+        shares = counts[counts > 0] / counts.sum()
+        # The float's own exponent and mantissa stand in for log2, whose last bit differs between machines.
+        mantissas, exponents = np.frexp(shares)
+        entropy = math.fsum(shares * (2 - exponents - 2 * mantissas))
+        predicted = max(entropy * (1.0 if is_survey_or_image else _SHARE_LEFT), _LEAST_BITS_A_CODE)
+        bits += len(codes) * (8 if len(codes) < PLAIN_BELOW else predicted)
+    return bits
 
 
 def encode(job: GeometryJob) -> Encoded:
-    octree = build_octree(job.cells)
+    octree, order_encoder = _analyse(job)
     files, last_model_height = choose_models(octree, job.options.get("weights"))
     coder = job.find_entropy_coder(job.options.get("entropy_coder", DEFAULT_ENTROPY_CODER))
-    origin, height = np.array(job.origin), len(octree.codes)
+    side, height = _Encoder(octree, coder), len(octree.codes)
 
-    side = _Encoder(octree, coder)
-    root = Scale.root(octree.root, height, origin + octree.shift, job.workers)
-    walk(root, [parse_model(data) for data in files], last_model_height, job.count, side)
+    def encode_octree() -> bytes:
+        root = Scale.root(octree.root, height, np.array(job.origin) + octree.shift, job.workers)
+        walk(root, [parse_model(data) for data in files], last_model_height, job.count, side)
+        return b"".join(side.plain_codes)
 
-    leaf_of_row = octree.leaf_of_rank
-    if job.keep_order:
-        leaf_of_row = np.empty_like(leaf_of_row)
-        leaf_of_row[octree.row_of_rank] = octree.leaf_of_rank
-    order = encode_order(octree.leaves, leaf_of_row, origin, job.keep_order, job.workers)
+    # The first scales are too small to share between threads, so the order is coded meanwhile.
+    plain_codes, order = job.workers.map(
+        lambda task: task(), [encode_octree, lambda: order_encoder.encode(job.workers)]
+    )
 
     payload = Writer()
     for number in (job.keep_order, height, last_model_height, octree.shift.bit_length(), *octree.root[0].tolist()):
         payload.unsigned(int(number))
     payload.unsigned(len(side.streams))
-    for block in (b"".join(side.plain_codes), *(stream.finish() for stream in side.streams), order):
+    for block in (plain_codes, *(stream.finish() for stream in side.streams), order):
         payload.block(block)
     source_rows = None if job.keep_order else octree.row_of_rank
     return Encoded(payload.finish(), source_rows, tuple(map(hash_of, files)), coder.name)
@@ -57,9 +80,24 @@ def decode(job: DecodeJob) -> Voxels:
     payload.finish()
 
     side = _Decoder(plain_codes, streams, job.find_entropy_coder(job.entropy_coder))
-    leaves = walk(Scale.root(root_voxel, height, origin + shift, job.workers), models, last_model_height, job.count, side)
+    leaves = walk(
+        Scale.root(root_voxel, height, origin + shift, job.workers), models, last_model_height, job.count, side
+    )
     leaves -= shift
     return leaves.take(decode_order(order, leaves, job.count, origin, keep_order, job.workers), axis=0)
+
+
+def _analyse(job: GeometryJob) -> tuple[Octree, OrderEncoder]:
+    if not job.notes:
+        octree = build_octree(job.cells)
+        leaf_of_row = octree.leaf_of_rank
+        if job.keep_order:
+            leaf_of_row = np.empty_like(leaf_of_row)
+            leaf_of_row[octree.row_of_rank] = octree.leaf_of_rank
+        job.notes.update(
+            octree=octree, order=OrderEncoder(octree.leaves, leaf_of_row, np.array(job.origin), job.keep_order)
+        )
+    return job.notes["octree"], job.notes["order"]
 
 
 class _Encoder:

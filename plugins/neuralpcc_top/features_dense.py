@@ -42,7 +42,9 @@ class DenseFeatures:
         above = scale.parent
         assert above is not None
         # The finest scales of a voxelised model have their own statistics.
-        about = np.array([ONE * len(scale) // len(above) - 3 * ONE, ONE * (scale.height == 1), ONE * (scale.height == 2)])
+        about = np.array(
+            [ONE * len(scale) // len(above) - 3 * ONE, ONE * (scale.height == 1), ONE * (scale.height == 2)]
+        )
         own = scale.parents, scale.octants, scale.cube(3), scale.codes, scale.turns
         self._arguments = *own, above.cube(3), above.codes, cube_places(5), about, posed
 

@@ -69,7 +69,14 @@ class SparseFeatures:
 
 @kernel
 def _describe(
-    rows: Rows, voxels: Voxels, sensor: np.ndarray, marks: Marks, nearest: Rows, codes: Codes, growth: float, posed: bool
+    rows: Rows,
+    voxels: Voxels,
+    sensor: np.ndarray,
+    marks: Marks,
+    nearest: Rows,
+    codes: Codes,
+    growth: float,
+    posed: bool,
 ) -> tuple[NDArray[np.int64], Codes]:
     quads = np.zeros((len(rows) + LANES, _QUADS), np.int64)
     symmetries = np.empty(len(rows) + LANES, np.uint8)

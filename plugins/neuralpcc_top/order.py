@@ -7,6 +7,7 @@ cell where the coordinates are 0. The stream is described in docs/order.md.
 import numpy as np
 from numpy.typing import NDArray
 
+from neuralpcc_top.order_chart import PLAN
 from neuralpcc_top.order_route import choose_route
 from neuralpcc_top.order_shuffle import decode_shuffle, encode_shuffle, shuffle_bits
 from neuralpcc_top.order_sorted import SORTS, decode_counts, encode_counts, find_sort, sorted_leaves
@@ -16,30 +17,35 @@ from o3d_neuralpcc.coding.wire import Reader, Writer
 
 # The methods that follow the sorts.
 _SHUFFLED, _WALKED = len(SORTS), len(SORTS) + 1
+_PLAN_BITS_A_ROW, _SENSOR_BITS_A_ROW = 7, 1  # what a walk typically costs
 
 
-def encode_order(
-    cells: NDArray[np.int64],
-    leaf_of_row: NDArray[np.int32],
-    origin: NDArray[np.int64],
-    keep_order: bool,
-    workers: Workers,
-) -> bytes:
-    """What turns the cells back into rows. Without `keep_order`, `leaf_of_row` must be sorted."""
-    if not keep_order:
-        return encode_counts(cells, leaf_of_row, origin)
-    sort = find_sort(cells, leaf_of_row)
-    if sort is not None:
-        return bytes([sort]) + encode_counts(cells, leaf_of_row, origin)
-    route = choose_route(cells, leaf_of_row, origin)
-    walk = encode_walk(route, cells, leaf_of_row, origin, workers) if route else None
-    if walk is not None and 8 * len(walk) < shuffle_bits(len(leaf_of_row)):
-        return bytes([_WALKED]) + walk
-    writer = Writer()
-    writer.unsigned(_SHUFFLED)
-    writer.block(encode_counts(cells, leaf_of_row, origin))
-    writer.raw(encode_shuffle(leaf_of_row))
-    return writer.finish()
+class OrderEncoder:
+    """Codes what turns the cells back into rows. Without `keep_order`, `leaf_of_row` must be sorted."""
+
+    def __init__(
+        self, cells: NDArray[np.int64], leaf_of_row: NDArray[np.int32], origin: NDArray[np.int64], keep_order: bool
+    ) -> None:
+        self._rows, self._count, self._keep_order = (cells, leaf_of_row, origin), len(leaf_of_row), keep_order
+        self._sort = find_sort(cells, leaf_of_row) if keep_order else 0
+        self.route = choose_route(*self._rows) if self._sort is None else None
+
+    def rough_bits(self) -> float:
+        if self.route is not None:
+            return self._count * (_PLAN_BITS_A_ROW if self.route.chart.kind == PLAN else _SENSOR_BITS_A_ROW)
+        return shuffle_bits(self._count) if self._sort is None else 0
+
+    def encode(self, workers: Workers) -> bytes:
+        if self._sort is not None:
+            return (bytes([self._sort]) if self._keep_order else b"") + encode_counts(*self._rows)
+        walk = encode_walk(self.route, *self._rows, workers) if self.route else None
+        if walk is not None and 8 * len(walk) < shuffle_bits(self._count):
+            return bytes([_WALKED]) + walk
+        writer = Writer()
+        writer.unsigned(_SHUFFLED)
+        writer.block(encode_counts(*self._rows))
+        writer.raw(encode_shuffle(self._rows[1]))
+        return writer.finish()
 
 
 def decode_order(

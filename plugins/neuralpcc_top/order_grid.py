@@ -10,11 +10,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from neuralpcc_top.order_chart import ACROSS, ALONG, TURN, Spots
-from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.jit import inline, intrinsic, kernel
 from o3d_neuralpcc.coding.vectors import LANES, Vector, convert, load, maximum, minimum, shuffler, where
 
 WINDOW_SLOTS = 2 * LANES
@@ -138,7 +137,8 @@ def _gaps(places: Vector, place: int) -> Vector:
     return maximum(offsets, 0 - offsets)
 
 
-def _lower_lowest(_: Any, keys: Any) -> Any:
+@intrinsic
+def _lowest(_: Any, keys: Any) -> Any:
     """The lowest of a window's keys. None is negative, and x86 has an instruction for the unsigned kind."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -147,6 +147,3 @@ def _lower_lowest(_: Any, keys: Any) -> Any:
         return builder.zext(builder.call(lowest, values), ir.IntType(64))
 
     return types.int64(keys), emit
-
-
-_lowest: Any = intrinsic(_lower_lowest)

@@ -75,7 +75,10 @@ class Scale:
         by_row, group_of_key = GROUPINGS[grouping]
         rows, ends = _assign_turns(self.turns, self.octants, np.array(self.strands), by_row, np.array(group_of_key))
         groups = [rows[start:stop] for start, stop in itertools.pairwise(ends.tolist())]
-        return [[group for group in groups[at : at + MOST_GROUPS] if len(group)] for at in range(0, len(groups), MOST_GROUPS)]
+        return [
+            [group for group in groups[at : at + MOST_GROUPS] if len(group)]
+            for at in range(0, len(groups), MOST_GROUPS)
+        ]
 
     @cached_property
     def marks(self) -> Marks:
@@ -89,18 +92,18 @@ class Scale:
             table.fill(0)
             return table
         inputs = self.marks, self.parents, self.parent.nearest, self.parent.first_children
-        self.workers.map(lambda rows: fill_nearest(table, *rows, *inputs), self.strands)
+        self.workers.map(lambda rows: fill_nearest(table, rows[0], rows[1], *inputs), self.strands)
         return table
 
     def cube(self, side: int) -> Rows:
         """For each voxel, the row at each of `cube_offsets(side)`, or `len(self)` where that place is empty."""
         if side not in self._cubes:
             if self.parent is None:
-                return cube_offsets(side).any(axis=1).astype(np.int32)[None]
+                return np.array([cube_offsets(side).any(axis=1)], np.int32)
             table = self._cubes[side] = np.empty((len(self), side**3), np.int32)
             above = self.parent.cube(3), self.parent.codes, self.parent.first_children
             inputs = cube_places(side), self.parents, self.octants, *above
-            self.workers.map(lambda rows: fill_cube(table, *rows, *inputs), self.strands)
+            self.workers.map(lambda rows: fill_cube(table, rows[0], rows[1], *inputs), self.strands)
         return self._cubes[side]
 
 

@@ -50,7 +50,7 @@ class Shape:
 
     @property
     def posed(self) -> bool:
-        """Whether each voxel is turned into a standard pose. Convolutions see the cloud as it lies, which rules it out."""
+        """Whether each voxel is turned into a standard pose. Convolutions see the cloud as it lies, and rule it out."""
         return not self.channels
 
     @property

@@ -1,4 +1,4 @@
-"""The predictor in PyTorch, for training. With `exact` it rounds as the executor does, and gradients pass the rounding."""
+"""The predictor in PyTorch. With `exact` it rounds as the executor does, and gradients pass the rounding."""
 
 import math
 from collections.abc import Sequence
@@ -40,7 +40,12 @@ class TorchLayer(nn.Module):
         return Layer.quantise(weights, self.bias.detach().cpu().numpy(), self.shape.relu)
 
     def forward(
-        self, inputs: Tensor, exact: bool, choices: Tensor | None = None, taps: Taps = (), residual: Tensor | None = None
+        self,
+        inputs: Tensor,
+        exact: bool,
+        choices: Tensor | None = None,
+        taps: Taps = (),
+        residual: Tensor | None = None,
     ) -> Tensor:
         weights, bias = self._rounded_parameters() if exact else (self.weights, self.bias)
         weights, bias = weights.to(inputs.dtype), bias.to(inputs.dtype)
@@ -108,10 +113,14 @@ class Network(nn.Module):
         return Model(self.shape, {name: (table * ONE).astype(np.int16) for name, table in tables.items()}, parts)
 
     def _convolve_both_scales(self, graph: Graph, arithmetic: Arithmetic) -> Tensor:
-        codes, octants = (self._embedding(name, arithmetic.exact).to(arithmetic.dtype) for name in self.shape.embeddings)
+        codes, octants = (
+            self._embedding(name, arithmetic.exact).to(arithmetic.dtype) for name in self.shape.embeddings
+        )
         embedded = codes.index_select(0, self._indices(graph.parent_codes))
         parents = self._run_stack("parents", embedded, graph.parent_neighbours, arithmetic.exact)
-        targets = parents.index_select(0, self._indices(graph.parents)) + octants.index_select(0, self._indices(graph.octants))
+        targets = parents.index_select(0, self._indices(graph.parents)) + octants.index_select(
+            0, self._indices(graph.octants)
+        )
         return self._run_stack("children", targets.clamp(max=_LIMIT), graph.neighbours, arithmetic.exact)
 
     def _run_stack(self, name: str, values: Tensor, neighbours: np.ndarray, exact: bool) -> Tensor:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from neuralpcc_top.training_checkpoint import Checkpoint
 from neuralpcc_top.shape import NETWORKS, Shape
 from neuralpcc_top.torch_network import Arithmetic, Network
+from neuralpcc_top.training_checkpoint import Checkpoint
 from neuralpcc_top.training_data import Batch, Batches, Source, draw
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.contracts import TrainingReport, TrainingSettings
@@ -27,6 +27,9 @@ _EXACT = Arithmetic(torch.float32, exact=True)
 def train(clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, report: TrainingReport) -> None:
     shape, steps = _shape(settings.network or "sparse"), settings.steps or DEFAULT_STEPS
     device = _device(settings.device)
+    checkpoint_path = settings.output.with_name(settings.output.name + ".checkpoint")
+    if checkpoint_path.exists() and not settings.resume:
+        raise OptionError(f"{checkpoint_path}: this is an unfinished run; pass --resume, or delete it to start again")
     sources, validation = _split(clouds, shape, settings)
     batches = Batches(sources, shape, settings.seed, steps)
     with torch.random.fork_rng(devices=[]):
@@ -34,7 +37,7 @@ def train(clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, repor
         network = Network(shape).to(device)
     optimisers = _optimisers(network)
     run = json.dumps([repr(shape), steps, settings.seed, settings.validation, settings.precisions, len(clouds)])
-    checkpoint = Checkpoint(settings.output.with_name(settings.output.name + ".checkpoint"), run, network, optimisers)
+    checkpoint = Checkpoint(checkpoint_path, run, network, optimisers)
     done = checkpoint.restore() if settings.resume else 0
     quick = Arithmetic(torch.bfloat16 if _has_fast_bfloat16(device) else torch.float32, exact=False)
 
@@ -44,7 +47,7 @@ def train(clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, repor
         network.zero_grad()
         loss.backward()
         for optimiser in optimisers:
-            rate = min((step + 1) / _WARM_UP_STEPS, 1, (steps - step) / (_DECAY_SHARE * steps))
+            rate = min((step + 1) / min(_WARM_UP_STEPS, steps / 10), 1, (steps - step) / (_DECAY_SHARE * steps))
             optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * rate
             optimiser.step()
         losses.append(loss.detach())
@@ -79,7 +82,9 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _split(clouds: Sequence[tuple[str, Cloud]], shape: Shape, settings: TrainingSettings) -> tuple[list[Source], list[Batch]]:
+def _split(
+    clouds: Sequence[tuple[str, Cloud]], shape: Shape, settings: TrainingSettings
+) -> tuple[list[Source], list[Batch]]:
     """Hold out whole files. A file that is named several times is drawn from that much more often."""
     sources = {name: Source(name, cloud.positions, settings.precisions) for name, cloud in dict(clouds).items()}
     random = np.random.default_rng(settings.seed)
@@ -90,7 +95,7 @@ def _split(clouds: Sequence[tuple[str, Cloud]], shape: Shape, settings: Training
 
 
 def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden matrices, where it reaches a given loss in far fewer steps than Adam, and Adam for the rest."""
+    """Muon for the hidden matrices, where it needs far fewer steps than Adam, and Adam for the rest."""
     matrices = [layer.weights for layers in network.parts.values() for layer in layers if layer.shape.relu]
     others = [parameter for parameter in network.parameters() if all(parameter is not matrix for matrix in matrices)]
     return [

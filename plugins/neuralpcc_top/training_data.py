@@ -1,4 +1,4 @@
-"""Turns clouds into training batches, with the encoder's own features. A batch depends only on the seed and the step."""
+"""Turns clouds into training batches, with the encoder's own features. The seed and the step fix a batch."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from neuralpcc_top.shape import FEATURE_WIDTHS, Shape
 from neuralpcc_top.symmetry import TURNED_CODES
 from o3d_neuralpcc.coding.layers import Activations
 from o3d_neuralpcc.coding.threads import Workers
+from o3d_neuralpcc.contracts import CELL_LIMIT
 from o3d_neuralpcc.errors import OptionError
 
 BATCH_ROWS = 8192
@@ -50,7 +51,7 @@ class Source:
         distinct = np.unique(self._positions[:: 1 + len(positions) // _DRAW_ROWS], axis=0)
         if len(distinct) < 16 * PLAIN_BELOW:
             raise OptionError(f"{name}: a cloud to train on needs {16 * PLAIN_BELOW} distinct points")
-        self._spacing = _spacing(self._positions)
+        self._spacing, self._reach = _spacing(self._positions), float(np.abs(self._positions).max())
         self._is_voxelised = self._spacing < 3 and np.array_equal(self._positions, np.rint(self._positions))
 
     def view(self, shape: Shape, random: np.random.Generator) -> list[Scale]:
@@ -77,12 +78,15 @@ class Source:
             step = self._spacing * 2 ** random.uniform(0.3 if self._is_voxelised else -0.3, 1.0)
         else:
             step = self._spacing * 2 ** (-1.5 - 5 * random.random() ** 2)
-        return np.rint(self._positions @ (pose / step) + random.uniform(-0.5, 0.5, 3)).astype(np.int64) + origin, origin
+        if self._reach / step > CELL_LIMIT / 4:
+            raise OptionError(f"{self._name}: the grid is too fine for coordinates as large as {self._reach:g}")
+        cells = np.rint(self._positions @ (pose / step) + random.uniform(-0.5, 0.5, 3))
+        return cells.astype(np.int64) + origin, origin
 
 
 def _spacing(positions: np.ndarray) -> float:
     """The grid step at which two points share a cell on average."""
-    step = float(np.ptp(positions, axis=0).max()) / 2**30
+    step = float(np.ptp(positions, axis=0).max()) / 2**50
     octree = build_octree(np.rint((positions - positions.min(axis=0)) / step).astype(np.int64))
     counts = np.log2([len(codes) for codes in octree.codes] + [len(octree.leaves)])
     return step * 2 ** float(np.interp(counts[-1] - 1, counts, np.arange(len(counts))[::-1]))
@@ -158,7 +162,10 @@ class Batches:
         oldest = step // _STEPS_A_DRAW
         for number in range(max(self._drawn, oldest), oldest + self._slots):
             batch, start = self._draw(number), number % self._slots * _DRAW_ROWS
-            self._inputs[start : start + _DRAW_ROWS], self._codes[start : start + _DRAW_ROWS] = batch.inputs, batch.codes
+            self._inputs[start : start + _DRAW_ROWS], self._codes[start : start + _DRAW_ROWS] = (
+                batch.inputs,
+                batch.codes,
+            )
         self._drawn = oldest + self._slots
         rows = np.random.default_rng([self._seed, 0, step]).integers(len(self._codes), size=BATCH_ROWS)
         return Batch(self._inputs.take(rows, axis=0), self._codes[rows])

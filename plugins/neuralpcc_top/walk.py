@@ -43,7 +43,9 @@ def walk(scale: Scale, models: Sequence[Model], last_model_height: int, most_vox
 
 
 def _code_scale(scale: Scale, model: Model, side: Side) -> None:
-    strands = [(groups, side.exchange(strand)) for strand, groups in enumerate(scale.assign_turns(model.shape.grouping))]
+    strands = [
+        (groups, side.exchange(strand)) for strand, groups in enumerate(scale.assign_turns(model.shape.grouping))
+    ]
     scale.workers.map(functools.partial(_code_strand, Predictor(model, scale), scale.codes), strands)
 
 
