@@ -238,6 +238,8 @@ class FileFormat(ABC):
     """The keyword options of `read`, such as `columns`."""
     write_options: tuple[str, ...] = ()
     """The keyword options of `write` and `losses`, such as `ascii`."""
+    position_dtype: np.dtype | None = None
+    """The float type of all its coordinates, if it has only one. Positions are rounded to it if `precision` allows."""
 
     def recognises(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes (up to 512) is surely in this format. This beats the suffix."""

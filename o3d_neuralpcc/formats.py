@@ -61,7 +61,7 @@ def write_foreign(format: FileFormat, file: BinaryIO, name: str, cloud: Cloud, o
     if options.precision is not None or options.merge:
         from o3d_neuralpcc.pipeline.encoder import reduced
 
-        cloud = reduced(cloud, options)
+        cloud = reduced(cloud, options, format.position_dtype)
     losses = format.losses(cloud, name, **options.extra)
     options.allow_loss(losses)
     attributes = {field: values for field, values in cloud.attributes.items() if field not in losses}

@@ -100,12 +100,30 @@ def test_what_does_not_fit_needs_drop(tmp_path, name, cloud):
 
 def test_float64_needs_a_precision_that_float32_can_keep(tmp_path):
     positions = np.random.default_rng(0).uniform(-80, 80, (999, 3))
-    with pytest.raises(npcc.LossError, match="precision"):
+    with pytest.raises(npcc.LossError, match=r"precision.* 8e-06 or more"):
         npcc.write(tmp_path / "a.bin", positions, drop="all")
-    with pytest.raises(npcc.Error, match="float32"):
+    with pytest.raises(npcc.LossError, match=r"float32.* 0\.5 or more"):
         npcc.write(tmp_path / "a.bin", positions + 5_800_000, precision=0.001)
-    npcc.write(tmp_path / "a.bin", positions, precision=2**-10)
-    assert np.abs(npcc.read(tmp_path / "a.bin").positions - positions).max() <= 2**-11
+    with pytest.raises(npcc.LossError, match="float32"):
+        npcc.write(tmp_path / "a.bin", [[1e300, 0, 0]], precision=1)
+    assert not (tmp_path / "a.bin").exists()
+
+
+@pytest.mark.parametrize("lattice", [None, npcc.Lattice(0.001)])
+@pytest.mark.parametrize(("shift", "precision"), [(0, 8e-6), (0, 0.016), (9000, 0.002), (5.8e6, 0.5), (5.8e6, 0.7)])
+def test_the_bound_holds_for_the_float32_written(tmp_path, random, shift, precision, lattice):
+    positions = (random.integers(-80_000, 80_000, (20_000, 3)) + 1000 * shift) * 0.001  # many lie in a cell's corner
+    positions[0] = np.nan, np.inf, 0.1
+    npcc.write(tmp_path / "a.bin", npcc.Cloud(positions, lattice=lattice), precision=precision)
+    written = npcc.read(tmp_path / "a.bin", columns=4).positions
+    np.testing.assert_array_equal(written[0], np.float32(positions[0]))
+    assert np.linalg.norm(written[1:] - positions[1:], axis=1).max() <= precision * 3**0.5 / 2
+
+
+def test_float64_on_the_grid_moves_no_further(tmp_path, random):
+    npcc.write(tmp_path / "a.reno", random.uniform(-80, 80, (999, 3)), precision=0.016, geometry="plain")
+    written = npcc.read(convert(tmp_path / "a.reno", tmp_path / "a.bin", precision=0.016))
+    assert np.array_equal(written.positions, np.float32(npcc.read(tmp_path / "a.reno").positions))
 
 
 @pytest.mark.parametrize("path", sorted(CORPUS.rglob("*.bin")), ids=lambda path: path.name)

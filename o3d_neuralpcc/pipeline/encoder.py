@@ -14,7 +14,7 @@ from o3d_neuralpcc.options import Options
 from o3d_neuralpcc.pipeline.boxes import bounds_of
 from o3d_neuralpcc.pipeline.codecs import LARGEST_EXCESS_BYTES, Candidates, job_basics, stream_of, waves
 from o3d_neuralpcc.pipeline.geometry import GeometryEncoder
-from o3d_neuralpcc.pipeline.placement import Placement, Rows, place_exactly, place_within, take_rows
+from o3d_neuralpcc.pipeline.placement import Placement, Rows, place_exactly, place_within, rounded_within, take_rows
 from o3d_neuralpcc.pipeline.rows import merged_rows, split
 
 CHUNKS_PER_THREAD = 2
@@ -44,12 +44,14 @@ def write_container(file: BinaryIO, cloud: Cloud, options: Options, return_order
     return np.concatenate(orders) if return_order else None
 
 
-def reduced(cloud: Cloud, options: Options) -> Cloud:
-    """The cloud that `precision` and `merge` leave, for a format that has no codec."""
+def reduced(cloud: Cloud, options: Options, dtype: np.dtype | None) -> Cloud:
+    """The cloud that `precision` and `merge` leave for a format with no codec, in its `dtype` if the bound allows."""
     cloud, placement, rows = _apply_losses(cloud, options)
     if placement is not None:
         positions = placement.scheme.grid.values_of(placement.cells, cloud.positions.dtype)
         positions[placement.unplaced()] = cloud.positions[placement.unplaced()]
+        if dtype is not None and options.precision is not None:
+            positions = rounded_within(positions, cloud.positions, dtype, options.precision)
         cloud.positions = positions
     return cloud if rows is None else cloud[rows]
 

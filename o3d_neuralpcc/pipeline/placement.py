@@ -137,6 +137,23 @@ def place_within(positions: np.ndarray, lattice: Lattice | None, precision: Trip
         shrink = max(4 * shrink, float((np.spacing(np.abs(floats[too_far])) / steps).max()), 2.0**-50)
 
 
+def rounded_within(snapped: np.ndarray, source: np.ndarray, dtype: np.dtype, precision: Triple) -> np.ndarray:
+    """`snapped` in a narrower float type, within the bound of `source`. If no values of that type are, `snapped`."""
+    if np.can_cast(snapped.dtype, dtype):
+        return snapped
+
+    def too_far(values: np.ndarray) -> np.ndarray:
+        moves = np.where(np.isfinite(source), values.astype(np.float64) - source, 0)
+        return (moves**2).sum(axis=1, keepdims=True) > (math.hypot(*precision) / 2) ** 2
+
+    with np.errstate(all="ignore"):
+        rounded, nearest = snapped.astype(dtype), source.astype(dtype)
+        # Rounding can take a point in a cell's corner past the bound. One unit in the last place mostly brings it back.
+        for nearer in (np.nextafter(rounded, nearest), nearest):
+            rounded = np.where(too_far(rounded), nearer, rounded)
+        return snapped if too_far(rounded).any() else rounded
+
+
 def _grid_of(lattice: Lattice) -> Grid:
     return Grid(scale=lattice.scale, offset=lattice.offset)
 

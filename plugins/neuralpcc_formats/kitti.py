@@ -27,6 +27,7 @@ class KittiFormat(FileFormat):
     name = "kitti"
     suffixes = (".bin", NUSCENES_SUFFIX)
     read_options = write_options = ("columns",)
+    position_dtype = VALUE
 
     def read(self, file: BinaryIO, name: str, **options: Any) -> Cloud:
         data = file.read()
@@ -56,7 +57,7 @@ class KittiFormat(FileFormat):
         if not holds_exactly(VALUE, cloud.positions):
             losses[POSITIONS] = (
                 f"it has float32 coordinates, which would round these {cloud.positions.dtype} values; "
-                f"allow that with a precision that is a power of two, {_finest_step(cloud.positions)!r} or more"
+                f"allow that with a precision (--precision) of {_finest_step(cloud.positions):g} or more"
             )
         for field, values in cloud.attributes.items():
             if field not in held:
@@ -106,9 +107,11 @@ def _attribute_names(columns: int) -> list[str]:
 
 
 def _finest_step(positions: np.ndarray) -> float:
-    """The spacing of float32 at the farthest point."""
+    """The spacing of float32 at the farthest point, rounded up to one digit."""
     farthest = np.abs(positions[np.isfinite(positions)].astype(np.float64)).max()
-    return math.ldexp(1, math.frexp(farthest)[1] - 24)
+    spacing = math.ldexp(1, max(math.frexp(farthest)[1] - 24, -149))
+    digit = 10.0 ** math.floor(math.log10(spacing))
+    return math.ceil(spacing / digit) * digit
 
 
 def _likelier_columns(values: np.ndarray) -> int | None:
