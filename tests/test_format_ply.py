@@ -242,3 +242,24 @@ def test_corpus_files_agree_with_plyfile_and_survive_reno(path):
     cloud, reference = npcc.read(path), plyfile.PlyData.read(path)
     assert np.array_equal(cloud.positions[:, 0], reference["vertex"]["x"])
     assert_same_for_plyfile(reference, plyfile.PlyData.read(io.BytesIO(written(npcc.decode(npcc.encode(cloud))))))
+
+
+@pytest.mark.parametrize("options", ENCODINGS)
+def test_float64_colours_are_written_as_levels_and_exactly(options):
+    colors = np.random.default_rng(0).random((4, 3))
+    data = written(npcc.Cloud(POINTS, {"colors": colors}), **options)
+    assert list(read(data).attributes) == ["colors"]
+    assert np.array_equal(read(data).attributes["colors"], colors)
+    assert written(read(data)) == data
+
+    ply, edited = plyfile.PlyData.read(io.BytesIO(data)), io.BytesIO()
+    assert ply["vertex"]["red"].tolist() == np.rint(colors[:, 0] * 255).tolist()
+    ply["vertex"]["red"] = 7
+    ply.write(edited)
+    assert read(edited.getvalue()).attributes["colors"][:, 0].tolist() == [7] * 4
+
+
+def test_a_sources_double_colours_stay_as_they_are():
+    properties = XYZ + "property double red\nproperty double green\nproperty double blue\n"
+    data = ascii_ply("1 2 3 0.1 0.2 0.3\n", 1, properties)
+    assert written(read(data)) == data

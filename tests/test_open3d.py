@@ -83,6 +83,12 @@ def test_open3d_and_we_read_each_others_ply(tmp_path, pcd, write_ascii):
     assert_same(npcc.io.read_point_cloud(theirs), o3d.io.read_point_cloud(theirs))
 
 
+def test_open3d_sees_the_colours_of_a_downsampled_cloud(tmp_path, pcd):
+    sparse = pcd.voxel_down_sample(0.2)
+    npcc.io.write_point_cloud(tmp_path / "a.ply", sparse)
+    np.testing.assert_allclose(o3d.io.read_point_cloud(tmp_path / "a.ply").colors, sparse.colors, atol=0.501 / 255)
+
+
 @pytest.mark.parametrize("format", ["auto", "reno", "mem::ply", "npz"])
 def test_bytes(pcd, format):
     data = npcc.io.write_point_cloud_to_bytes(pcd, format)

@@ -8,6 +8,7 @@ import numpy as np
 
 from neuralpcc_formats.columns import Table, gather
 from neuralpcc_formats.ply import binary, text
+from neuralpcc_formats.ply.colors import without_levels
 from neuralpcc_formats.ply.header import ASCII, CORNER_LISTS, Column, Element, parse_header
 from neuralpcc_formats.ply.lists import item_mask, lengths_name
 from neuralpcc_formats.ply.notes import Note
@@ -29,7 +30,7 @@ def read_cloud(data: bytes, start: re.Match[bytes]) -> Cloud:
             if note.element == element.name:
                 table = note.restore(table)
         if element.name == "vertex":
-            vertices = table
+            vertices = without_levels(table)
         elif element.count and corners is not None:
             metadata["faces"] = _faces(columns[corners])
             if table:

@@ -11,6 +11,7 @@ import numpy as np
 from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter
 from neuralpcc_formats.exact import holds_exactly
 from neuralpcc_formats.ply import binary, text
+from neuralpcc_formats.ply.colors import LEVELS, with_levels
 from neuralpcc_formats.ply.header import (
     ASCII,
     BIG_ENDIAN,
@@ -29,7 +30,7 @@ from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.errors import OptionError
 from o3d_neuralpcc.metadata import metadata_losses
 
-USUAL_SPELLINGS = {POSITIONS: ["x", "y", "z"], "colors": ["red", "green", "blue"], "normals": ["nx", "ny", "nz"]}
+USUAL_SPELLINGS = {POSITIONS: ["x", "y", "z"], "colors": list(LEVELS), "normals": ["nx", "ny", "nz"]}
 # Open3D and others read a header line into 1,024 bytes, and a note spends up to 13 on each character of a name.
 LONGEST_NAME = 64
 NOT_IN_A_NAME = re.compile(r"[^!-~]")
@@ -129,7 +130,8 @@ def _vertex_table(cloud: Cloud, declared: Declared) -> Table:
         for name, dtype in dtypes.items():
             if table[name].dtype == np.result_type(*dtypes.values()) and holds_exactly(dtype, table[name]):
                 table[name] = table[name].astype(dtype, copy=False)
-    return table
+    had_floats = any(TYPES[declared[name].type].kind == "f" for name in LEVELS if name in declared)
+    return table if had_floats else with_levels(table)
 
 
 def _scalar_type(values: np.ndarray, source: Property | None) -> str | None:
