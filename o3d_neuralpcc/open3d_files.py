@@ -67,7 +67,7 @@ def write(
         if compressed and "compressed" in taken:  # as in Open3D, it means nothing where there is no choice
             options = {"compressed": True, **options}
         if is_path and Path(name).is_file():
-            prepare(cloud, **options)[1].allow_loss(_losses_by_overwriting(kind, name, format, cloud))
+            prepare(cloud, **options)[1].allow_loss(_losses_by_overwriting(kind, name, format, cloud, options))
         with _progress(print_progress, "Writing", name):
             api.write(target, cloud, format=our_format(format), **options)
 
@@ -104,12 +104,17 @@ def is_known(name: str, format: str) -> bool:
     return True
 
 
-def _losses_by_overwriting(kind: Kind, path: str, format: str, cloud: Cloud) -> dict[str, str]:
+def _losses_by_overwriting(kind: Kind, path: str, format: str, cloud: Cloud, options: dict[str, Any]) -> dict[str, str]:
     """What the file holds and this kind of cloud cannot: reading, editing and saving it would destroy that."""
+    foreign = formats.format_to_write(path, our_format(format), is_path=True)
+    taken = foreign.read_options if foreign else ()
+    as_written = {"format": our_format(format), **{name: options[name] for name in taken if name in options}}
     try:
-        existing = api.info(path, format=our_format(format))
+        existing = api.info(path, **as_written)
     except FormatError:
-        return {}  # it cannot have been read
+        if not taken:
+            return {}  # it cannot have been read
+        return {"all": f"what the existing file holds is unknown without the right {' and '.join(taken)}"}
     fields = [
         name
         for name, (dtype, shape) in existing.fields.items()
@@ -117,7 +122,7 @@ def _losses_by_overwriting(kind: Kind, path: str, format: str, cloud: Cloud) -> 
     ]
     if fields and existing.format != formats.NATIVE:
         # A format with fixed columns fills the unused ones with zeros.
-        values = api.read(path, format=our_format(format), fields=fields).attributes
+        values = api.read(path, fields=fields, **as_written).attributes
         fields = [name for name in fields if values[name].tobytes().strip(b"\0")]
     why = f"the existing file has it, and {kind.title} cannot"
     return dict.fromkeys([*fields, *metadata_losses(existing.metadata)], why)

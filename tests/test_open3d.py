@@ -190,6 +190,18 @@ def test_a_legacy_cloud_replaces_a_richer_file_only_with_drop(tmp_path, scan, na
     assert npcc.io.write_point_cloud(path, legacy)
 
 
+def test_a_file_that_needs_columns_is_guarded_too(tmp_path, scan):
+    scan.attributes["ring"] = np.arange(len(scan), dtype=np.uint16) // 100
+    npcc.write(path := tmp_path / "a.bin", scan, columns=5)
+    legacy = npcc.io.read_point_cloud(path, columns=5, fields=[])
+    with pytest.raises(npcc.LossError, match=r"right columns.*--drop all"):
+        npcc.io.write_point_cloud(path, legacy)
+    with pytest.raises(npcc.LossError, match="--drop intensity,ring"):
+        npcc.io.write_point_cloud(path, legacy, columns=5)
+    assert npcc.io.write_point_cloud(path, legacy, columns=3, drop="all")
+    assert npcc.io.write_point_cloud(path, legacy, columns=3)
+
+
 @pytest.mark.parametrize("content", [b"", b"damaged"])
 def test_a_file_that_cannot_be_read_may_be_replaced(tmp_path, pcd, content):
     (tmp_path / "a.reno").write_bytes(content)
