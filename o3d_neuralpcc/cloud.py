@@ -59,9 +59,13 @@ class Cloud:
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         self.positions = _native(POSITIONS, positions)
-        self.attributes = {name: _native(name, values) for name, values in (attributes or {}).items()}
+        self.attributes = _table("attributes", attributes)
         self.lattice = lattice
-        self.metadata = dict(metadata or {})
+        self.metadata = _dict("metadata", metadata)
+        if "faces" in self.metadata:
+            self.metadata["faces"] = _native("faces", self.metadata["faces"])
+        if "face_attributes" in self.metadata:
+            self.metadata["face_attributes"] = _table("face_attributes", self.metadata["face_attributes"])
         self._check()
 
     def __len__(self) -> int:
@@ -98,16 +102,34 @@ class Cloud:
                 raise OptionError(f"an attribute cannot be named {name!r}")
             if values.shape[:1] != shape[:1]:
                 raise OptionError(f"attribute {name!r} has the shape {values.shape}, but there are {shape[0]} points")
+        if (faces := self.metadata.get("faces")) is not None:
+            if faces.ndim != 2 or faces.dtype.kind not in "iu":
+                raise OptionError(f"faces must be integers of the shape (F, corners), not {faces.dtype} {faces.shape}")
+            for name, values in self.metadata.get("face_attributes", {}).items():
+                if values.shape[:1] != faces.shape[:1]:
+                    raise OptionError(f"{name!r} has the shape {values.shape}, but there are {len(faces)} faces")
 
 
 def as_cloud(points: Cloud | ArrayLike) -> Cloud:
     """A checked cloud with its own dicts, from a cloud, an (N, 3) array, or an (N, 4) array that ends in intensity."""
     if isinstance(points, Cloud):
         return Cloud(points.positions, points.attributes, points.lattice, points.metadata)
+    if type(points).__module__.startswith("open3d") and type(points).__name__ == "PointCloud":
+        raise OptionError("an Open3D cloud is saved by `npcc.io`, or by `npcc.t.io` if it is a tensor cloud")
     table = _native("a cloud", points)
     if table.ndim != 2 or table.shape[1] not in (3, 4):
         raise OptionError(f"expected a Cloud or an array of the shape (N, 3) or (N, 4), not {table.shape}")
     return Cloud(table[:, :3], {"intensity": table[:, 3]} if table.shape[1] == 4 else {})
+
+
+def _dict(name: str, entries: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(entries, Mapping | None):
+        raise OptionError(f"{name} must be a dict, not {type(entries).__name__}")
+    return dict(entries or {})
+
+
+def _table(name: str, columns: Mapping[str, ArrayLike] | None) -> dict[str, np.ndarray]:
+    return {key: _native(key, values) for key, values in _dict(name, columns).items()}
 
 
 def _native(name: str, values: ArrayLike) -> np.ndarray:

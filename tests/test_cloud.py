@@ -57,6 +57,11 @@ def test_byte_order_becomes_native():
         ((np.zeros((1, 3)), {"label": [object()]}), "fixed-size"),
         ((np.zeros((1, 3)), {"positions": [1]}), "cannot be named"),
         ((np.zeros((1, 3)), {}, 0.001), "Lattice"),
+        ((np.zeros((2, 3)), np.zeros((2, 3))), "attributes must be a dict"),
+        ((np.zeros((1, 3)), {}, None, "EPSG:32633"), "metadata must be a dict"),
+        ((np.zeros((3, 3)), {}, None, {"faces": [0, 1, 2]}), "faces must be"),
+        ((np.zeros((3, 3)), {}, None, {"faces": [[0, 1, 2.5]]}), "faces must be"),
+        ((np.zeros((3, 3)), {}, None, {"faces": [[0, 1, 2]], "face_attributes": {"kind": [1, 2]}}), "1 faces"),
     ],
 )
 def test_invalid_clouds_are_refused(arguments, message):

@@ -263,3 +263,16 @@ def test_a_sources_double_colours_stay_as_they_are():
     properties = XYZ + "property double red\nproperty double green\nproperty double blue\n"
     data = ascii_ply("1 2 3 0.1 0.2 0.3\n", 1, properties)
     assert written(read(data)) == data
+
+
+def test_faces_may_be_given_as_lists():
+    cloud = npcc.Cloud(POINTS, metadata={"faces": [[0, 1, 2]], "face_attributes": {"kind": [7]}})
+    assert read(written(cloud[::-1])).metadata["face_attributes"]["kind"].tolist() == [7]
+
+
+@pytest.mark.parametrize("elements", [["edge"], {"edge": np.zeros((1, 2))}, {"edge": {"vertex1": 0}}])
+def test_elements_that_are_no_tables_need_drop(elements):
+    cloud = npcc.Cloud(POINTS, metadata={"elements": elements})
+    with pytest.raises(npcc.LossError, match="--drop elements"):
+        written(cloud)
+    assert len(read(written(cloud, drop="elements"))) == len(POINTS)

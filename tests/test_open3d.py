@@ -214,6 +214,8 @@ def test_failures_raise(tmp_path, pcd, helpers):
         helpers.read_point_cloud(tmp_path / "missing.reno")
     with pytest.raises(npcc.OptionError, match=r"a\.reno.*expected an open3d"):
         helpers.write_point_cloud(tmp_path / "a.reno", np.zeros((1, 3)))
+    with pytest.raises(npcc.OptionError, match=r"a\.reno.*npcc\.io"):
+        npcc.write(tmp_path / "a.reno", pcd)
     o3d.io.write_point_cloud(tmp_path / "a.pcd", pcd)
     with pytest.raises(npcc.FormatError, match=r"a\.pcd.*o3d\.io"):
         helpers.read_point_cloud(tmp_path / "a.pcd")

@@ -57,7 +57,10 @@ def losses(cloud: Cloud) -> dict[str, str]:
     found |= {name: "a coordinate has that name" for name in spellings[POSITIONS] if name in cloud.attributes}
     for name, values in cloud.metadata.get("face_attributes", {}).items():
         check("face_attributes", "face", name, values)
-    for element, table in cloud.metadata.get("elements", {}).items():
+    elements = cloud.metadata.get("elements", {})
+    if not (isinstance(elements, Mapping) and all(map(_is_table, elements.values()))):
+        return found | {"elements": "it holds only dicts of arrays, as in {'edge': {'vertex1': array}}"}
+    for element, table in elements.items():
         for name, values in table.items():
             check("elements", element, name, values)
         taken = element == "vertex" or (element == "face" and "faces" in cloud.metadata)
@@ -72,7 +75,7 @@ def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None, big_endian: bo
     tables = {"vertex": _vertex_table(cloud, declared.get("vertex", {}))}
     parts: dict[str, Columns] = {}
     if "faces" in cloud.metadata:
-        parts["face"] = _corner_column(np.asarray(cloud.metadata["faces"]), declared.get("face", {}))
+        parts["face"] = _corner_column(cloud.metadata["faces"], declared.get("face", {}))
         tables["face"] = cloud.metadata.get("face_attributes", {})
     tables |= cloud.metadata.get("elements", {})
 
@@ -96,6 +99,10 @@ def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None, big_endian: bo
                 text.write_element(element, body, file)
             else:
                 binary.write_element(header, element, body, file)
+
+
+def _is_table(table: object) -> bool:
+    return isinstance(table, Mapping) and all(isinstance(each, np.ndarray) and each.ndim for each in table.values())
 
 
 def _encoding(cloud: Cloud, ascii: bool | None, big_endian: bool | None) -> str:
