@@ -65,6 +65,19 @@ def test_flags_are_the_options(run, flags, options, tmp_path):
     assert (tmp_path / "scan.reno").read_bytes() == npcc.encode(npcc.read("scan.bin"), geometry="plain", **options)
 
 
+def test_columns_reach_the_output_if_the_input_has_no_use_for_them(run, tmp_path):
+    assert run("convert scan.bin scan.ply")[0] == 0
+    assert run("convert scan.ply bare.bin --columns 3 --drop intensity")[0] == 0
+    assert (tmp_path / "bare.bin").read_bytes() == npcc.read("scan.bin").positions.tobytes()
+    assert "'columns' is not taken" in run("convert scan.ply scan.npy --columns 3")[2]
+
+
+def test_nuscenes_becomes_kitti(run, tmp_path):
+    assert run("convert scan.bin scan.pcd.bin")[0] == 0
+    assert run("convert scan.pcd.bin back.bin --fields intensity")[0] == 0
+    assert (tmp_path / "back.bin").read_bytes() == (tmp_path / "scan.bin").read_bytes()
+
+
 def test_bounds_crop(run):
     assert run("convert scan.bin part.bin --bounds -1 -1 0.5 2")[0] == 0
     assert npcc.read("part.bin").positions[:, 0].max() == 0.5

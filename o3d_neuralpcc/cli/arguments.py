@@ -4,7 +4,7 @@ import argparse
 
 
 def add_columns(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--columns", type=int, metavar="N", help="floats a point in a .bin input (default: detected)")
+    parser.add_argument("--columns", type=int, metavar="N", help="floats a point in .bin (default: 4; .pcd.bin: 5)")
 
 
 def numbers(text: str) -> list[float]:

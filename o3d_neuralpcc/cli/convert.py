@@ -47,8 +47,10 @@ def run(arguments: argparse.Namespace) -> None:
                 raise OptionError("the output is the input, which is never overwritten")
             if target.is_file() and not arguments.overwrite:
                 raise OptionError("the output exists; pass --overwrite to replace it")
-            encodes = formats.format_to_write(str(target), None, is_path=True) is None
-        decodes = formats.format_to_read(file, str(source), None) is None
+            writer = formats.format_to_write(str(target), None, is_path=True)
+        reader = formats.format_to_read(file, str(source), None)
+        encodes, decodes = writer is None, reader is None
+        reads_columns = reader is not None and "columns" in reader.read_options
         # A codec's option goes to each side that runs codecs. If neither does, the writer refuses it.
         codec_options = {name: getattr(arguments, name) for name in CODEC_OPTIONS}
         corners = arguments.bounds
@@ -57,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
             fields=arguments.fields,
             bounds=corners and (corners[: len(corners) // 2], corners[len(corners) // 2 :]),
             threads=arguments.threads,
-            columns=arguments.columns,
+            columns=arguments.columns if reads_columns else None,
             **(codec_options if decodes else {}),
         )
     precision = arguments.precision
@@ -72,6 +74,7 @@ def run(arguments: argparse.Namespace) -> None:
         color=arguments.color,
         codecs=dict(arguments.codec),
         threads=arguments.threads,
+        columns=None if reads_columns else arguments.columns,
         **(codec_options if encodes or not decodes else {}),
     )
     if target.is_file():
