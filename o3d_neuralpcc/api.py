@@ -32,7 +32,9 @@ def read(
     with files.reading(source) as file:
         box, workers = None if bounds is None else box_of(bounds), workers_of(threads)
         if foreign := formats.format_to_read(file, name, format):
-            return formats.read_foreign(foreign, file, name, fields, box, given(options))
+            return formats.read_foreign(
+                foreign, file, formats.name_for(foreign, name, format), fields, box, given(options)
+            )
         from o3d_neuralpcc.pipeline.decoder import read_container
 
         return read_container(file, fields, box, workers, given(options))
@@ -49,7 +51,7 @@ def write(target: files.Target, cloud: Cloud | ArrayLike, *, format: str | None 
         checked, settings = prepare(as_cloud(cloud), **options)
     with files.writing(target) as file:
         if foreign:
-            formats.write_foreign(foreign, file, name, checked, settings)
+            formats.write_foreign(foreign, file, formats.name_for(foreign, name, format), checked, settings)
         else:
             from o3d_neuralpcc.pipeline.encoder import write_container
 
@@ -92,7 +94,9 @@ def info(source: files.Source, *, format: str | None = None, **options: Any) -> 
     name = files.name_of(source)
     with files.reading(source) as file:
         if foreign := formats.format_to_read(file, name, format):
-            cloud = formats.read_foreign(foreign, file, name, None, None, given(options))
+            cloud = formats.read_foreign(
+                foreign, file, formats.name_for(foreign, name, format), None, None, given(options)
+            )
             return summarise_cloud(cloud, foreign.name, file.seek(0, SEEK_END))
         require_taken(given(options), (), f"`info` of .{formats.NATIVE} files")
         return summarise_container(file, formats.NATIVE)

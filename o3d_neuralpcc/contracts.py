@@ -228,7 +228,8 @@ class Trainable(Protocol):
 class FileFormat(ABC):
     """Reads and writes one kind of file. The pipeline opens files, writes atomically, and applies the common options.
 
-    `name` in each method is the file's name, or "" if it has none. `options` are those that the caller set.
+    `name` in each method is the file's name, or "" if it has none, plus the suffix if the caller gave one as `format`.
+    `options` are those that the caller set.
     """
 
     name: str

@@ -40,6 +40,12 @@ def format_to_write(name: str, format: str | None, is_path: bool) -> FileFormat 
         return None
 
 
+def name_for(foreign: FileFormat, name: str, format: str | None) -> str:
+    """The file's name for the plugin. A suffix given as the format is added, since it may tell a variant."""
+    suffix = f".{format}".lower().replace("..", ".")
+    return name + suffix if suffix in foreign.suffixes and not name.lower().endswith(suffix) else name
+
+
 def read_foreign(
     format: FileFormat,
     file: BinaryIO,

@@ -54,6 +54,13 @@ def test_four_columns_of_any_values_are_accepted(tmp_path, rows):
         assert len(npcc.read(tmp_path / "a.bin")) == rows
 
 
+def test_the_nuscenes_suffix_serves_as_a_format(tmp_path):
+    cloud = npcc.read(table(5).tobytes(), format="pcd.bin")
+    npcc.write(tmp_path / "sweep", npcc.Cloud(cloud.positions, cloud.attributes), format="pcd.bin")
+    assert (tmp_path / "sweep").read_bytes() == table(5).tobytes()
+    assert "ring" in npcc.info(tmp_path / "sweep", format="pcd.bin").fields
+
+
 def test_a_size_that_does_not_divide_is_an_error(tmp_path):
     (tmp_path / "a.bin").write_bytes(table(4, 10).tobytes()[:-3])
     with pytest.raises(npcc.DamagedFileError, match=r"a\.bin.*multiple of 16 bytes.*found 157"):
