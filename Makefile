@@ -1,9 +1,5 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The default Linux build of torch brings gigabytes of CUDA. pip prefers a CPU build of this release
-# where it finds one, so set TORCH_INDEX to PyTorch's index of CPU builds unless pip knows of one already.
-TORCH ?= torch==2.13.0
-TORCH_INDEX ?=
 
 RUN := $(VENV)/bin/python
 INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check
@@ -38,6 +34,5 @@ $(VENV)/.dev: $(VENV)/.core
 	@touch $@
 
 $(VENV)/.torch: | $(RUN)
-	@echo "Installing $(TORCH). On Linux, TORCH_INDEX=<PyTorch's CPU index> avoids a CUDA download."
-	$(INSTALL) "$(TORCH)" $(if $(TORCH_INDEX),--extra-index-url "$(TORCH_INDEX)")
+	sh scripts/install-torch.sh $(RUN)
 	@touch $@

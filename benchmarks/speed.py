@@ -1,0 +1,155 @@
+"""Times through each interface, beside DracoPy and, where `tmc3` is on the PATH, G-PCC. Run it on an idle machine.
+
+python benchmarks/speed.py
+"""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import DracoPy
+import numpy as np
+import open3d as o3d
+from corpus import CORPUS, read_positions
+
+import o3d_neuralpcc as npcc
+
+ROUNDS = 7
+PRECISION = 0.016
+GPCC_LIDAR = [
+    *("--trisoupNodeSizeLog2=0", "--neighbourAvailBoundaryLog2=8", "--intra_pred_max_node_size_log2=6"),
+    *("--maxNumQtBtBeforeOt=4", "--minQtbtSizeLog2=0", "--planarEnabled=1", "--planarModeIdcmUse=32"),
+    *("--inferredDirectCodingMode=3", "--partitionMethod=0", "--angularEnabled=0", "--mergeDuplicatedPoints=1"),
+]
+Task = Callable[[], object]
+Case = tuple[Task, Task, int]  # encode, decode, and the encoded size
+
+
+def main() -> None:
+    scans = sorted(CORPUS.glob("kitti/test/*.bin"))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        table("KITTI scans", [scan_cases(scan, folder) for scan in scans])
+        for title, cloud in other_clouds(scans[0]).items():
+            table(f"{title}, {len(cloud):,} points", [cloud_cases(cloud)])
+        command_line(scans[0], folder)
+
+
+def scan_cases(scan: Path, folder: Path) -> dict[str, Case]:
+    cloud = npcc.read(scan)
+    points = np.ascontiguousarray(cloud.positions)
+    legacy = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points.astype(np.float64)))
+    cases = {
+        "Draco, 14 bits, level 1": draco(points),
+        "16 mm, `merge=True`": arrays(points, geometry="top", precision=PRECISION, merge=True),
+        "16 mm": arrays(points, precision=PRECISION),
+        "16 mm, `threads=1`": arrays(points, precision=PRECISION, threads=1),
+        "16 mm, `io` to a file": helper(npcc.io, legacy, folder / f"{scan.stem}.reno"),
+        "16 mm, `t.io` to a file": helper(npcc.t.io, o3d.t.geometry.PointCloud(points), folder / f"{scan.stem}.t.reno"),
+        "64 mm": arrays(points, precision=0.064),
+        "No options, with reflectance": arrays(cloud),
+    }
+    if shutil.which("tmc3"):
+        cases["G-PCC, 16 mm, whole process"] = gpcc(points, folder / scan.stem)
+    return cases
+
+
+def other_clouds(scan: Path) -> dict[str, npcc.Cloud]:
+    body = npcc.read(CORPUS / "colour/test/longdress_vox10_1300.npz")
+    room = o3d.io.read_point_cloud(str(CORPUS / "colour/test/pcl_office1.pcd"), remove_nan_points=True)
+    room = room.voxel_down_sample(0.01)
+    points = read_positions(scan)
+    tiles = [np.round(points + np.float64([200 * (tile % 8), 200 * (tile // 8), 0]), 2) for tile in range(64)]
+    return {
+        "Office after `voxel_down_sample(0.01)`, with colour": npcc.Cloud(room.points, {"colors": room.colors}),
+        "longdress with colour": body,
+        "Part of a scan": npcc.Cloud(points[:1000]),
+        "A scan in centimetres, tiled": npcc.Cloud(np.concatenate(tiles)),
+    }
+
+
+def cloud_cases(cloud: npcc.Cloud) -> dict[str, Case]:
+    return {
+        "Draco, 14 bits, level 1, no colour": draco(cloud.positions.astype(np.float32)),
+        "No options": arrays(cloud),
+        "`fields=[]`": arrays(cloud, fields=[]),
+    }
+
+
+def arrays(cloud: object, **options: object) -> Case:
+    data = npcc.encode(cloud, **options)
+    return partial(npcc.encode, cloud, **options), partial(npcc.decode, data, threads=options.get("threads")), len(data)
+
+
+def helper(io: object, pcd: object, path: Path) -> Case:
+    write = partial(io.write_point_cloud, path, pcd, precision=PRECISION)
+    write()
+    return write, partial(io.read_point_cloud, path), path.stat().st_size
+
+
+def draco(points: np.ndarray) -> Case:
+    encode = partial(DracoPy.encode, points, quantization_bits=14, compression_level=1)
+    return encode, partial(DracoPy.decode, data := encode()), len(data)
+
+
+def gpcc(points: np.ndarray, stem: Path) -> Case:
+    cells = np.rint(points / PRECISION)
+    npcc.write(f"{stem}.ply", cells - cells.min(axis=0))
+    stream = f"--compressedStreamPath={stem}.gpcc"
+    encode = partial(run, "tmc3", "--mode=0", f"--uncompressedDataPath={stem}.ply", stream, *GPCC_LIDAR)
+    encode()
+    decode = partial(run, "tmc3", "--mode=1", stream, f"--reconstructedDataPath={stem}.out.ply", "--outputBinaryPly=1")
+    return encode, decode, Path(f"{stem}.gpcc").stat().st_size
+
+
+def command_line(scan: Path, folder: Path) -> None:
+    convert = partial(run, Path(sys.executable).with_name("neuralpcc"), "convert", "--overwrite")
+    tasks = {
+        '`python -c "import numba"`': partial(run, sys.executable, "-c", "import numba"),
+        "`convert scan.bin scan.reno`": partial(convert, scan, folder / "scan.reno"),
+        "`convert scan.reno scan.bin`": partial(convert, folder / "scan.reno", folder / "scan.bin"),
+        "`convert scan.bin scan.reno --precision 0.016`": partial(
+            convert, scan, folder / "16.reno", "--precision=0.016"
+        ),
+    }
+    times = median_milliseconds(list(tasks.values()))
+    print("\n| Command | ms | Over the import |\n|---|---|---|")
+    for title, milliseconds in zip(tasks, times, strict=True):
+        print(f"| {title} | {milliseconds:.0f} | {milliseconds / times[0]:.1f} |")
+
+
+def table(title: str, files: Sequence[dict[str, Case]]) -> None:
+    """Means over the files. The ratios are to the first case's encode."""
+    times = [median_milliseconds([task for case in cases.values() for task in case[:2]]) for cases in files]
+    pairs = np.mean(times, axis=0).reshape(-1, 2)
+    print(f"\n| {title} | Bytes | Encode, ms | Decode, ms | Over Draco's encode |\n|---|---|---|---|---|")
+    for name, (encode, decode) in zip(files[0], pairs, strict=True):
+        size = np.mean([cases[name][2] for cases in files])
+        ratios = f"{encode / pairs[0, 0]:.2f}, {decode / pairs[0, 0]:.2f}"
+        print(f"| {name} | {size:,.0f} | {encode:.1f} | {decode:.1f} | {ratios} |", flush=True)
+
+
+def median_milliseconds(tasks: Sequence[Task]) -> list[float]:
+    """The tasks take turns, so that a slow spell of the machine meets them all. The first round warms up."""
+    rounds = [[seconds(task) for task in tasks] for _ in range(1 + ROUNDS)]
+    return [1000 * statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def seconds(task: Task) -> float:
+    start = time.perf_counter()
+    task()
+    return time.perf_counter() - start
+
+
+def run(*command: str | Path) -> None:
+    subprocess.run(command, check=True, capture_output=True)
+
+
+if __name__ == "__main__":
+    main()

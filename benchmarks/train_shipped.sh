@@ -1,0 +1,18 @@
+#!/bin/sh
+# Train the two shipped models from the corpus's training files, into the folder given as the first argument.
+# A file that is named several times is drawn from that much more often.
+set -eu
+benchmarks=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$1"
+cd "$1"
+for kind in kitti sensors colour las; do
+    python "$benchmarks/corpus.py" $kind "$benchmarks"/../../shared/corpus/$kind/train/*
+done
+
+neuralpcc train top --network sparse --steps 160000 --validation 0.03 --seed 1 --output top_sparse.safetensors \
+    kitti/* sensors/* sensors/OS* sensors/nebula* sensors/opencalib* sensors/rellis* sensors/av1* \
+    las/house* las/lastools_sample* las/ign_0949* las/treels* colour/cilantro* colour/scannet* colour/mosd*
+
+bodies="colour/redandblack* colour/soldier*"
+neuralpcc train top --network dense --steps 70000 --validation 0.05 --seed 2 --output top_dense.safetensors \
+    colour/* las/lion* las/odm* las/spanner* $bodies $bodies $bodies $bodies $bodies $bodies
