@@ -36,7 +36,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         table("KITTI scans", [scan_cases(scan, folder) for scan in scans])
-        for title, cloud in other_clouds(scans[0]).items():
+        for title, cloud in other_clouds(scans).items():
             table(f"{title}, {len(cloud):,} points", [cloud_cases(cloud)])
         command_line(scans[0], folder)
 
@@ -60,17 +60,18 @@ def scan_cases(scan: Path, folder: Path) -> dict[str, Case]:
     return cases
 
 
-def other_clouds(scan: Path) -> dict[str, npcc.Cloud]:
+def other_clouds(scans: Sequence[Path]) -> dict[str, npcc.Cloud]:
     body = npcc.read(CORPUS / "colour/test/longdress_vox10_1300.npz")
     room = o3d.io.read_point_cloud(str(CORPUS / "colour/test/pcl_office1.pcd"), remove_nan_points=True)
     room = room.voxel_down_sample(0.01)
-    points = read_positions(scan)
-    tiles = [np.round(points + np.float64([200 * (tile % 8), 200 * (tile // 8), 0]), 2) for tile in range(64)]
+    clouds = [read_positions(scan) for scan in scans]
+    turns = [o3d.geometry.get_rotation_matrix_from_xyz([tile / 1000, 0, tile]) for tile in range(64)]
+    tiles = [np.round(clouds[tile % 8] @ turn + [200 * tile, 0, 0], 2) for tile, turn in enumerate(turns)]
     return {
         "Office after `voxel_down_sample(0.01)`, with colour": npcc.Cloud(room.points, {"colors": room.colors}),
         "longdress with colour": body,
-        "Part of a scan": npcc.Cloud(points[:1000]),
-        "A scan in centimetres, tiled": npcc.Cloud(np.concatenate(tiles)),
+        "Part of a scan": npcc.Cloud(clouds[0][:1000]),
+        "64 turned scans side by side, in centimetres": npcc.Cloud(np.concatenate(tiles)),
     }
 
 
@@ -78,7 +79,7 @@ def cloud_cases(cloud: npcc.Cloud) -> dict[str, Case]:
     return {
         "Draco, 14 bits, level 1, no colour": draco(cloud.positions.astype(np.float32)),
         "No options": arrays(cloud),
-        "`fields=[]`": arrays(cloud, fields=[]),
+        '`geometry="top", fields=[]`': arrays(cloud, geometry="top", fields=[]),
     }
 
 

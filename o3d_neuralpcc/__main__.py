@@ -2,7 +2,7 @@
 
 import sys
 
-from o3d_neuralpcc.cli import main
+from o3d_neuralpcc.cli import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(script())

@@ -70,13 +70,14 @@ def test_features_see_only_earlier_groups_of_their_strand(network):
     scale, shape = scales_of(network)[-1], NETWORKS[network]
     assert len(scale.strands) > 1
     describe, codes = features_of(scale, shape), scale.codes.copy()
-    for turn in np.unique(scale.turns):
-        rows = np.flatnonzero(scale.turns == turn).astype(np.int32)
+    turns = scale.turns[:-1]
+    for turn in np.unique(turns):
+        rows = np.flatnonzero(turns == turn).astype(np.int32)
         scale.codes[:] = codes
         inputs, _ = describe(rows)
         assert inputs.shape[1] == FEATURE_WIDTHS[shape.features]
         assert np.abs(inputs).max() <= ACTIVATION_LIMIT
-        scale.codes[:-1][(scale.turns >= turn) | (scale.turns < turn - turn % MOST_GROUPS)] = 0
+        scale.codes[:-1][(turns >= turn) | (turns < turn - turn % MOST_GROUPS)] = 0
         np.testing.assert_array_equal(describe(rows)[0], inputs)
         scale.codes[:] = 0
         assert np.array_equal(describe(rows)[0], inputs) == (turn % MOST_GROUPS == 0)

@@ -1,6 +1,7 @@
 """The `neuralpcc` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -16,12 +17,22 @@ COMMANDS = {"convert": convert, "info": info, "plugins": plugins, "train": train
 FAILED = 1
 MISUSED = 2
 INTERRUPTED = 130
+_OBJECTS_A_COLLECTION = 200_000
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         complain("error", f"{message} (see `{self.prog} --help`)")
         sys.exit(MISUSED)
+
+
+def script() -> int:
+    """`main` for a process of its own. Most of its objects are Numba's, and searching them for garbage finds none."""
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -22,18 +22,21 @@ def _sources(side: int) -> Codes:
     return np.argsort((turn(cube_offsets(side)) + side // 2) @ [1, side, side * side], axis=1).astype(np.uint8)
 
 
-def _moments() -> Activations:
-    """What each offset adds to the 3 first and 9 second moments. The inner cube counts five times."""
+def _nibble_moments() -> Activations:
+    """What a nibble of a parent's neighbour adds to a cube's 3 first and 9 second moments, for each octant."""
     offsets = cube_offsets(5)
-    moments = np.zeros((_OUTER, LANES), np.int16)
-    moments[:, :12] = np.hstack([offsets, (offsets[:, :, None] * offsets[:, None]).reshape(-1, 9)])
-    moments[np.abs(offsets).max(axis=1) == 1] *= 5
-    return moments
+    of_offset = np.zeros((_OUTER, LANES), np.int16)
+    of_offset[:, :12] = np.hstack([offsets, (offsets[:, :, None] * offsets[:, None]).reshape(-1, 9)])
+    of_offset[np.abs(offsets).max(axis=1) == 1] *= 5  # the inner cube counts most
+    of_place = np.zeros((8, 8 * _INNER, LANES), np.int16)
+    of_place[np.arange(8)[:, None], cube_places(5)] = of_offset
+    return CODE_BITS[:16, :4].astype(np.int16) @ of_place.reshape(8, 2 * _INNER, 4, LANES)
 
 
-_OUTER_SOURCES, _INNER_SOURCES = _sources(5), np.ascontiguousarray(np.delete(_sources(3), _INNER // 2, axis=1))
-_MOMENTS = _moments()
-_OCCUPIED = CODE_BITS.astype(np.int16)
+_NIBBLE_MOMENTS = _nibble_moments()
+_OUTER_SOURCES = np.ascontiguousarray(cube_places(5)[:, _sources(5)])  # by octant, and then by symmetry
+_INNER_SOURCES = np.ascontiguousarray(np.delete(_sources(3), _INNER // 2, axis=1))
+_OCCUPIED = (ONE * CODE_BITS).astype(np.int16)
 _SIGNS = (ONE * (2 * CODE_BITS - 1) * CODE_BITS.any(axis=1, keepdims=True)).astype(np.int16)  # 0 for no code
 
 
@@ -46,7 +49,7 @@ class DenseFeatures:
             [ONE * len(scale) // len(above) - 3 * ONE, ONE * (scale.height == 1), ONE * (scale.height == 2)]
         )
         own = scale.parents, scale.octants, scale.cube(3), scale.codes, scale.turns
-        self._arguments = *own, above.cube(3), above.codes, cube_places(5), about, posed
+        self._arguments = *own, above.cube(3), above.codes, about, posed
 
     def __call__(self, rows: Rows) -> tuple[Activations, Codes]:
         """The inputs of these rows, and the symmetry that poses each."""
@@ -63,32 +66,31 @@ def _describe(
     turns: Codes,
     parent_cube: Rows,
     parent_codes: Codes,
-    places: Codes,
     about: np.ndarray,
     posed: bool,
 ) -> tuple[Activations, Codes]:
     inputs, symmetries = np.empty((len(rows), _INPUTS), np.int16), np.empty(len(rows), np.uint8)
-    block, occupied, moments = np.empty(8 * _INNER, np.int16), np.empty(_OUTER, np.int16), np.empty(LANES, np.int16)
+    block, moments = np.empty(8 * _INNER, np.int16), np.empty(LANES, np.int16)
     for index, row in enumerate(rows):
+        sums, octant, parent = spread(np.int16(0)), octants[row], parents[row]
         for place in range(_INNER):
-            store(block, 8 * place, load_half(_OCCUPIED, 8 * parent_codes[np.uint32(parent_cube[parents[row], place])]))
-        sums, octant = spread(np.int16(0)), octants[row]
-        for offset in range(_OUTER):
-            is_occupied = block[places[octant, offset]]
-            occupied[offset] = ONE * is_occupied
-            sums += load(_MOMENTS, offset * LANES) * is_occupied
+            uncle = parent_codes[np.uint32(parent_cube[parent, place])]
+            store(block, 8 * place, load_half(_OCCUPIED, 8 * uncle))
+            low_at = 32 * (_INNER * octant + place)
+            sums += load(_NIBBLE_MOMENTS, LANES * (low_at + (uncle & 15)))
+            sums += load(_NIBBLE_MOMENTS, LANES * (low_at + 16 + (uncle >> 4)))
         store(moments, 0, sums)
         symmetry = symmetries[index] = _pose(moments) if posed else 0
         for offset in range(_OUTER):
-            inputs[index, offset] = occupied[_OUTER_SOURCES[symmetry, offset]]
+            inputs[index, offset] = block[_OUTER_SOURCES[octant, symmetry, offset]]
         for item in range(3):
             inputs[index, _SCALE_AT + item] = about[item]
         own_turn = np.int64(turns[row])
         for offset in range(_INNER - 1):
             neighbour = np.uint32(cube[row, _INNER_SOURCES[symmetry, offset]])
-            its_turn = turns[min(neighbour, np.uint32(len(turns) - 1))]  # an empty place has code 0 in any turn
-            is_known = (its_turn < own_turn) & (its_turn >= own_turn & -MOST_GROUPS)
-            code = TURNED_CODES[symmetry, np.uint8(codes[neighbour] * is_known)]
+            its_turn = np.int64(turns[neighbour])
+            if_known = (its_turn - own_turn & ~(its_turn - (own_turn & -MOST_GROUPS))) >> 63  # a mask, not a branch
+            code = TURNED_CODES[symmetry, np.uint8(codes[neighbour] & if_known)]
             store(inputs, index * _INPUTS + _CODES_AT + 8 * offset, load_half(_SIGNS, 8 * code))
     return inputs, symmetries
 

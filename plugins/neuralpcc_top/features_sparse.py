@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from neuralpcc_top.neighbours import FLOAT_ONE, MARK_FRACTION_BITS, NEAREST, Marks, offsets_between
 from neuralpcc_top.octree import CHILD_COUNTS, CODE_BITS, OCTANTS, Codes, Rows, Voxels
 from neuralpcc_top.scale import MOST_GROUPS, Scale
+from neuralpcc_top.symmetry import TURNED_CODES, turn
 from o3d_neuralpcc.coding.jit import inline, kernel
 from o3d_neuralpcc.coding.layers import ONE, Activations
 from o3d_neuralpcc.coding.vectors import (
@@ -31,9 +32,12 @@ from o3d_neuralpcc.coding.vectors import (
     where,
 )
 
-# Inputs come in quads of four int16: 14 neighbours, two for each of three trends, and two for the view.
-_SLOTS, _QUADS = 14, 22
-_SIDE_STARTS = 0xEB840  # hex digits from the right: the first slot of left, right, over and under, then the end
+# Inputs come in quads of four int16: 10 neighbours, 6 faces, two for each of two trends, and two for the view.
+_FACES_AT, _TRENDS_AT, _QUADS = 10, 16, 22
+_FACES = 6
+_PARTS = 5  # kept of each neighbour: across, along, above, and its weight in each trend
+_NOWHERE = _TRENDS_AT  # what has no place goes to a quad that is filled afterwards
+_SIDE_STARTS = 0xA8630  # hex digits from the right: the first slot of left, right, over and under, then the end
 _LINE_WIDTH_VOXELS = 0.6
 _TREND_WIDTH_VOXELS = 1.3
 _CENTRE = 0x0004_0004_0004
@@ -52,7 +56,21 @@ def _code_details() -> Marks:
     return centroids @ [1, 1 << 16, 1 << 32] | status << 56
 
 
-_CODE_DETAILS = _code_details()
+def _face_quads() -> NDArray[np.int64]:
+    """For each face and the code of the voxel beyond it: which children touch the face. Code 0 is not yet known."""
+    signs = np.where(CHILD_COUNTS[:, None], ONE * (2 * CODE_BITS - 1), ONE // 3).astype(np.int16)
+    touching = [signs[:, OCTANTS[:, face // 2] != face % 2] for face in range(_FACES)]
+    return np.ascontiguousarray([*touching, signs[:, :4]]).view(np.int64)[..., 0].copy()  # the last is for no face
+
+
+def _turned_faces() -> Codes:
+    """Where each symmetry takes each face. Face `2 * axis + 1` is on the positive side, and the last is no face."""
+    normals = turn(np.kron(np.eye(3, dtype=np.int64), [[-1], [1]]))
+    faces = 2 * np.abs(normals).argmax(axis=2) + (normals.sum(axis=2) > 0)
+    return np.column_stack([faces, np.full(len(faces), _FACES)]).astype(np.uint8, order="C")
+
+
+_CODE_DETAILS, _FACE_QUADS, _TURNED_FACES = _code_details(), _face_quads(), _turned_faces()
 
 
 class SparseFeatures:
@@ -82,8 +100,9 @@ def _describe(
     symmetries = np.empty(len(rows) + LANES, np.uint8)
     places = np.empty((3, LANES), np.float32)
     gathered = np.empty((NEAREST, LANES), np.int64)
-    offsets = np.empty((NEAREST, 6, LANES), np.float32)  # across, along, above, and a weight for each trend
-    found = np.empty((NEAREST + _QUADS - _SLOTS, LANES), np.int64)
+    faces = np.empty((1 + _FACES, LANES), np.int32)  # a neighbour's code, and then the face it touches above that
+    offsets = np.empty((NEAREST, _PARTS, LANES), np.float32)
+    found = np.empty((NEAREST + _QUADS - _TRENDS_AT, LANES), np.int64)  # the neighbours' quads, and then the last ones
     slots = np.empty((NEAREST, LANES), np.int32)
     for first in range(0, len(rows), LANES):
         for lane in range(LANES):
@@ -93,17 +112,26 @@ def _describe(
             gathered[0, lane] = marks[row] | _CENTRE
             for rank in range(1, NEAREST):
                 neighbour = np.uint32(nearest[row, rank])
-                gathered[rank, lane] = marks[neighbour] | _CODE_DETAILS[codes[neighbour]]
-        view, symmetry = _view(places, growth, posed, found)
-        store(symmetries, first, convert(symmetry, np.uint8))
-        _measure_neighbours(gathered, view, offsets, found, slots)
-        for trend in range(3):
+                code = codes[neighbour]
+                gathered[rank, lane] = marks[neighbour] | _CODE_DETAILS[code]
+                if rank <= _FACES:  # nothing is nearer than a voxel that shares a face
+                    faces[rank, lane] = code
+
+        view, poses = _view(places, growth, posed, found)
+        store(symmetries, first, convert(poses, np.uint8))
+        _measure_neighbours(gathered, view, faces, offsets, found, slots)
+        for trend in range(2):
             _fit_trend(offsets, trend, found)
+
         for lane in range(LANES):
+            index, symmetry = first + lane, symmetries[first + lane]
             for rank in range(1, NEAREST):
-                quads[first + lane, np.uint32(slots[rank, lane])] = found[rank, lane]
-            for quad in range(_SLOTS, _QUADS):
-                quads[first + lane, quad] = found[NEAREST + quad - _SLOTS, lane]
+                quads[index, np.uint32(slots[rank, lane])] = found[rank, lane]
+            for rank in range(1, 1 + _FACES):
+                face = _TURNED_FACES[symmetry, np.uint8(faces[rank, lane] >> 8)]
+                quads[index, _FACES_AT + face] = _FACE_QUADS[face, TURNED_CODES[symmetry, np.uint8(faces[rank, lane])]]
+            for quad in range(_TRENDS_AT, _QUADS):
+                quads[index, quad] = found[NEAREST + quad - _TRENDS_AT, lane]
     return quads[: len(rows)], symmetries[: len(rows)]
 
 
@@ -132,7 +160,9 @@ def _view(places: Floats, growth: float, posed: bool, found: Marks) -> tuple[tup
 
 
 @inline
-def _measure_neighbours(gathered: Marks, view: tuple[Vector, ...], offsets: Floats, found: Marks, slots: Rows) -> None:
+def _measure_neighbours(
+    gathered: Marks, view: tuple[Vector, ...], faces: Rows, offsets: Floats, found: Marks, slots: Rows
+) -> None:
     """Describe each neighbour, and give it the next free slot on its side: left, right, over or under the line."""
     cos, sin, slope, handedness, curvature = view
     own = load(gathered, 0)
@@ -141,10 +171,12 @@ def _measure_neighbours(gathered: Marks, view: tuple[Vector, ...], offsets: Floa
     taken = zeros  # one hex digit for each side
     for rank in range(1, NEAREST):
         mark = load(gathered, rank * LANES)
-        turn = convert(mark >> 48, np.int32) & 0xFF
-        is_known = (turn < own_turn) & (turn > (own_turn & -MOST_GROUPS) - 1)
+        its_turn = convert(mark >> 48, np.int32) & 0xFF
+        is_known = (its_turn < own_turn) & (its_turn > (own_turn & -MOST_GROUPS) - 1)
         mark = where(is_known, mark, mark & 0xFFF8_FFF8_FFF8 | _CENTRE)
         x, y, z = offsets_between(mark, own)
+        if rank <= _FACES:
+            store(faces, rank * LANES, _face_towards(x, y, z) << 8 | where(is_known, load(faces, rank * LANES), 0))
         across = (cos * y - sin * x) * handedness * 0.5**MARK_FRACTION_BITS
         along = (cos * x + sin * y) * 0.5**MARK_FRACTION_BITS + across * across * curvature
         above = z * 0.5**MARK_FRACTION_BITS - slope * along
@@ -154,7 +186,7 @@ def _measure_neighbours(gathered: Marks, view: tuple[Vector, ...], offsets: Floa
         on_line = magnitude(above) < _LINE_WIDTH_VOXELS
         digit = where(on_line, where(across < 0, zeros, 4), where(above > 0, zeros + 8, 12))
         slot = (_SIDE_STARTS >> digit & 15) + (taken >> digit & 15)
-        store(slots, rank * LANES, where(slot < _SIDE_STARTS >> digit + 4 & 15, slot, _SLOTS))  # a trend overwrites it
+        store(slots, rank * LANES, where(slot < _SIDE_STARTS >> digit + 4 & 15, slot, _NOWHERE))
         taken += 1 << digit
 
         distance = across * across + along * along
@@ -164,8 +196,17 @@ def _measure_neighbours(gathered: Marks, view: tuple[Vector, ...], offsets: Floa
         weight = maximum(1 - above * above * (1 / _TREND_WIDTH_VOXELS**2), 0)
         known_weight = where(is_known, weight, 0)
         near_weight = (weight + known_weight) * closeness * closeness * 4
-        for part, values in enumerate((across, along, above, weight - known_weight, known_weight, near_weight)):
-            store(offsets, (6 * rank + part) * LANES, values)
+        for part, values in enumerate((across, along, above, known_weight, near_weight)):
+            store(offsets, (_PARTS * rank + part) * LANES, values)
+
+
+@inline
+def _face_towards(x: Vector, y: Vector, z: Vector) -> Vector:
+    """The face shared with the voxel at this offset, in eighths, or `_FACES`. A centroid is at most 2 off centre."""
+    zeros = spread(np.int32(0))
+    off_x, off_y, off_z = where(x * x > 16, 1, zeros), where(y * y > 16, 1, zeros), where(z * z > 16, 1, zeros)
+    is_adjacent = (off_x + off_y + off_z == 1) & (x * x + y * y + z * z < 144)
+    return where(is_adjacent, 2 * off_y + 4 * off_z + where(x + y + z > 0, 1, zeros), _FACES)
 
 
 @inline
@@ -173,7 +214,7 @@ def _fit_trend(offsets: Floats, trend: int, found: Marks) -> None:
     """Fit a line through the weighted neighbours, and say where it passes the voxel and how well it fits."""
     total = x = y = z = xx = xy = xz = yy = zz = spread(np.float32(0))
     for rank in range(1, NEAREST):
-        at = 6 * rank * LANES
+        at = _PARTS * rank * LANES
         across, along, above = load(offsets, at), load(offsets, at + LANES), load(offsets, at + 2 * LANES)
         weight = load(offsets, at + (3 + trend) * LANES)
         wx, wy, wz = weight * across, weight * along, weight * above

@@ -53,10 +53,10 @@ def _run_stack(layers: list[Layer], values: Activations, scale: Scale, kernel: i
     neighbours = scale.cube(kernel)
 
     def convolve(layer: Layer, inputs: Activations, residual: Activations | None = None) -> Activations:
-        def strand(rows: slice) -> Activations:
+        def run(rows: slice) -> Activations:
             return layer.convolve(inputs, neighbours[rows], None if residual is None else residual[rows])
 
-        return np.concatenate(scale.workers.map(strand, [slice(*ends) for ends in scale.strands]))
+        return np.concatenate(scale.workers.map(run, [slice(*ends) for ends in scale.runs]))
 
     values = convolve(layers[0], values)
     for first, second in zip(layers[1::2], layers[2::2], strict=True):

@@ -16,6 +16,7 @@ MOST_GROUPS = 8
 PLAIN_BELOW = 64  # the codes of a scale with fewer voxels are stored as they are
 _ONE_STRAND_BELOW = 1024
 _STRAND_ROWS = 16384
+_RUN_ROWS = 4096
 
 
 class Scale:
@@ -37,7 +38,7 @@ class Scale:
         self.parent: Scale | None = None
         self.parents: Rows = np.zeros(1, np.int32)
         self.octants: Codes = np.zeros(1, np.uint8)
-        self.turns: Codes = np.zeros(1, np.uint8)
+        self.turns = np.zeros_like(self.codes)
         self._cubes: dict[int, Rows] = {}
 
     @classmethod
@@ -56,7 +57,6 @@ class Scale:
         voxels, parents, octants = refine(self.voxels, self.codes, int(self.first_children[-1]))
         below = Scale(voxels, self.height - 1, 2 * self.sensor + 0.5, self.workers)
         below.parent, below.parents, below.octants = self, parents, octants
-        below.turns = np.zeros(len(voxels), np.uint8)
         return below
 
     def forget_ancestors(self) -> None:
@@ -70,10 +70,17 @@ class Scale:
         count = 1 if len(self) < _ONE_STRAND_BELOW else min(2 * -(-len(self) // (2 * _STRAND_ROWS)), MOST_STRANDS)
         return list(itertools.pairwise(len(self) * strand // count for strand in range(count + 1)))
 
+    @property
+    def runs(self) -> list[tuple[int, int]]:
+        """The rows in short runs, which threads share evenly, for work whose result does not depend on the split."""
+        return list(itertools.pairwise([*range(0, len(self), _RUN_ROWS), len(self)]))
+
     def assign_turns(self, grouping: str) -> list[list[Rows]]:
         """Give each voxel its turn, and return the rows of each strand's groups, in coding order."""
         by_row, group_of_key = GROUPINGS[grouping]
-        rows, ends = _assign_turns(self.turns, self.octants, np.array(self.strands), by_row, np.array(group_of_key))
+        rows, ends = _assign_turns(
+            self.turns[:-1], self.octants, np.array(self.strands), by_row, np.array(group_of_key)
+        )
         groups = [rows[start:stop] for start, stop in itertools.pairwise(ends.tolist())]
         return [
             [group for group in groups[at : at + MOST_GROUPS] if len(group)]
@@ -92,7 +99,7 @@ class Scale:
             table.fill(0)
             return table
         inputs = self.marks, self.parents, self.parent.nearest, self.parent.first_children
-        self.workers.map(lambda rows: fill_nearest(table, rows[0], rows[1], *inputs), self.strands)
+        self.workers.map(lambda rows: fill_nearest(table, rows[0], rows[1], *inputs), self.runs)
         return table
 
     def cube(self, side: int) -> Rows:
@@ -103,7 +110,7 @@ class Scale:
             table = self._cubes[side] = np.empty((len(self), side**3), np.int32)
             above = self.parent.cube(3), self.parent.codes, self.parent.first_children
             inputs = cube_places(side), self.parents, self.octants, *above
-            self.workers.map(lambda rows: fill_cube(table, rows[0], rows[1], *inputs), self.strands)
+            self.workers.map(lambda rows: fill_cube(table, rows[0], rows[1], *inputs), self.runs)
         return self._cubes[side]
 
 

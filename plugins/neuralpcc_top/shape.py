@@ -76,7 +76,7 @@ class Shape:
 
 
 NETWORKS = {
-    "sparse": Shape(features="sparse", grouping="rows", hidden=(96, 96, 64)),
+    "sparse": Shape(features="sparse", grouping="rows", hidden=(96, 64, 64)),
     "dense": Shape(features="dense", grouping="octants", hidden=(160, 128, 96), head=64),
     "paper": Shape(channels=32, parent_blocks=2, child_blocks=2),
     "hybrid": Shape(channels=32, child_blocks=1, features="sparse", grouping="parity", hidden=(64, 64)),

@@ -99,7 +99,7 @@ def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
     matrices = [layer.weights for layers in network.parts.values() for layer in layers if layer.shape.relu]
     others = [parameter for parameter in network.parameters() if all(parameter is not matrix for matrix in matrices)]
     return [
-        torch.optim.Muon(matrices, lr=0.016, weight_decay=0.02),
+        torch.optim.Muon(matrices, lr=0.012, weight_decay=0.02),
         torch.optim.AdamW(others, lr=0.004, betas=(0.9, 0.98), weight_decay=0.01, fused=True),
     ]
 

@@ -139,7 +139,7 @@ def draw(source: Source, shape: Shape, random: np.random.Generator) -> Batch:
     if shape.channels:
         return batch_of(scales, shape)
     # Coarse scales get more than their share, since they are in the file at every precision.
-    shares = np.array([len(scale) for scale in scales]) ** (1.0 if shape.features == "dense" else 0.8)
+    shares = np.array([len(scale) for scale in scales]) ** (1.0 if shape.features == "dense" else 0.7)
     counts = random.multinomial(_DRAW_ROWS, shares / shares.sum())
     rows = [np.sort(random.integers(len(scale), size=count)) for scale, count in zip(scales, counts, strict=True)]
     return batch_of(scales, shape, rows)
