@@ -25,9 +25,8 @@ def main() -> None:
         row(path.stem, [path], None)
 
     whole = np.mean([whole_file_bits(path) for path in kitti])
-    print(
-        f"\nKITTI with no options, byte for byte: {whole:.2f} bits per point (LAZ: {peer(kitti, 'LAZ', '1 mm', 'all'):.2f})"
-    )
+    laz = peer(kitti, "LAZ", "1 mm", "all")
+    print(f"\nKITTI with no options, byte for byte: {whole:.2f} bits per point (LAZ: {laz:.2f})")
 
 
 def row(title: str, paths: list[Path], millimetres: int | None) -> None:

@@ -1,6 +1,7 @@
 """Fixtures and helpers that the test modules share."""
 
 import contextlib
+import os
 from pathlib import Path
 from types import ModuleType
 
@@ -12,6 +13,9 @@ import o3d_neuralpcc as npcc
 from o3d_neuralpcc.registry import installed, plugged_in
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+
+# PyTorch's threads spin while they wait for each other, which on a busy machine takes a hundred times as long.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Kernels compile inside the first example, so no deadline can hold. A fixed seed keeps runs repeatable.
 settings.register_profile("default", deadline=None, derandomize=True, database=None)

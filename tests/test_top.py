@@ -86,19 +86,19 @@ def test_a_cloud_of_several_chunks(small_chunks):
     assert_identical(round_trip(SCAN[:3000], geometry="top").positions, SCAN[:3000])
 
 
-def test_the_model_suits_each_scale():
+def test_the_model_suits_each_scale(random):
     def models(positions):
         return streams(npcc.encode(positions, geometry="top"))[("positions",)].models
 
-    (sparse,), (dense,) = models(simulate_scan(lasers=4).positions), models(SURFACE)
+    (sparse,), (dense,) = models(SCAN), models(SURFACE)
     assert sparse != dense
-    jittered = SURFACE.astype(np.int32) * 8 + np.random.default_rng(0).integers(8, size=SURFACE.shape)
+    jittered = SURFACE.astype(np.int32) * 8 + random.integers(8, size=SURFACE.shape)
     assert models(jittered) == (dense, sparse)
     assert_identical(round_trip(jittered, geometry="top").positions, jittered)
 
 
 @pytest.mark.parametrize(
-    ("positions", "share"), [(simulate_scan().positions, 0.9), (SURFACE, 0.5)], ids=["scan", "surface"]
+    ("positions", "share"), [(simulate_scan().positions, 0.9), (SURFACE, 0.4)], ids=["scan", "surface"]
 )
 def test_auto_takes_top_where_it_is_smaller(positions, share):
     top = npcc.encode(positions, geometry="top")

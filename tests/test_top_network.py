@@ -109,9 +109,10 @@ def test_a_file_that_is_no_model_is_refused(positions, tmp_path):
         npcc.encode(positions, geometry="top", weights=tmp_path / "notes.txt")
 
 
-def test_an_unknown_shape_is_refused():
+@pytest.mark.parametrize("change", [{"kernel": 4}, {"kernel": 3.0}, {"head": 0}, {"channels": 0}, {"grouping": "odd"}])
+def test_an_unknown_shape_is_refused(change):
     with pytest.raises(npcc.Error, match="no network has the shape"):
-        dataclasses.replace(NETWORKS["paper"], kernel=4)
+        dataclasses.replace(NETWORKS["paper"], **change)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 63, 200])

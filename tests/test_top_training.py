@@ -8,6 +8,8 @@ import pytest
 
 import o3d_neuralpcc as npcc
 from neuralpcc_top import TopCodec
+from neuralpcc_top.shape import NETWORKS
+from neuralpcc_top.training_data import Source
 from o3d_neuralpcc.contracts import TrainingSettings
 from o3d_neuralpcc.simulate import simulate_scan, simulate_surface
 
@@ -51,6 +53,8 @@ def test_a_seed_fixes_the_model_even_across_an_interruption(tmp_path):
     assert not resumed.exists()
     with pytest.raises(npcc.OptionError, match=r"resumed\.checkpoint: it was saved with other settings"):
         train(resumed, steps=36, seed=6, resume=True)
+    with pytest.raises(npcc.OptionError, match="other settings or files"):
+        train(resumed, SCANS[::-1], steps=36, seed=5, resume=True)
     with pytest.raises(npcc.OptionError, match="an unfinished run"):
         train(resumed, steps=36, seed=5)
     assert train(resumed, steps=36, seed=5, resume=True)[0][0] == 27
@@ -72,6 +76,11 @@ def test_a_seed_fixes_the_model_even_across_an_interruption(tmp_path):
 def test_bad_settings_are_refused(settings, cause, tmp_path):
     with pytest.raises(npcc.OptionError, match=cause):
         train(tmp_path / "model", steps=2, **settings)
+
+
+def test_a_small_noisy_cloud_with_a_far_outlier_gives_a_view_every_time(random):
+    source = Source("noise", np.concatenate([random.random((1500, 3)), [[3e38, 0, 0]]]), ())
+    assert all(source.view(NETWORKS["dense"], random) for _ in range(300))
 
 
 def test_the_command_trains_a_model_that_convert_uses(tmp_path):

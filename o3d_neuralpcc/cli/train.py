@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     codec, settings = _trainable(arguments.codec), _settings(arguments)
     clouds = [(str(path), api.read(path, columns=arguments.columns)) for path in arguments.files]
-    with _progress_bar() if sys.stderr.isatty() else contextlib.nullcontext(_progress_line) as report:
+    with _progress_bar() if sys.stderr.isatty() else contextlib.nullcontext(_progress_lines()) as report:
         codec.train(clouds, settings, report)
     say(f"Wrote {settings.output}")
 
@@ -59,6 +59,8 @@ def _settings(arguments: argparse.Namespace) -> TrainingSettings:
         raise OptionError("--validation must be at least 0 and less than 1")
     if (arguments.steps is not None and arguments.steps < 1) or not all(0 < step < float("inf") for step in precisions):
         raise OptionError("--steps and --precision must be positive")
+    if not 0 <= arguments.seed < 2**63:
+        raise OptionError("--seed must be at least 0 and less than 2**63")
     if not output.parent.is_dir():  # better now than after hours of training
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(output.parent))
     with naming(str(output)):
@@ -74,9 +76,16 @@ def _losses(loss: float, validation_loss: float | None) -> str:
     return f"loss {loss:.4f}" + ("" if validation_loss is None else f", validation {validation_loss:.4f}")
 
 
-def _progress_line(step: int, steps: int, loss: float, validation_loss: float | None) -> None:
-    if validation_loss is not None or step == steps or step % max(1, steps // PLAIN_LINES) == 0:
-        say(f"step {step}/{steps}: {_losses(loss, validation_loss)}", sys.stderr)
+def _progress_lines() -> TrainingReport:
+    last_step = 0
+
+    def report(step: int, steps: int, loss: float, validation_loss: float | None) -> None:
+        nonlocal last_step
+        if validation_loss is not None or step == steps or step - last_step >= steps // PLAIN_LINES:
+            last_step = step
+            say(f"step {step}/{steps}: {_losses(loss, validation_loss)}", sys.stderr)
+
+    return report
 
 
 @contextlib.contextmanager

@@ -31,10 +31,9 @@ def softmax_cdfs(logits: Activations) -> NDArray[np.uint16]:
 @inline
 def _power_of_half(exponents: Vector) -> Vector:
     """2**19 times 0.5 to these fixed-point powers, to 0.3%: a parabola for the fraction, and a shift for the rest."""
-    fraction = exponents & ONE - 1
-    return (1 << 19) - ((1376 * ONE - 352 * fraction) * fraction >> FRACTION_BITS) >> minimum(
-        exponents >> FRACTION_BITS, 20
-    )
+    whole, fraction = exponents >> FRACTION_BITS, exponents & (ONE - 1)
+    fall = ((1376 * ONE - 352 * fraction) * fraction) >> FRACTION_BITS
+    return (2**19 - fall) >> minimum(whole, 20)
 
 
 @inline

@@ -21,7 +21,7 @@ def kernel(function: Function) -> Function:
     """Compile `function` on first use, to run without the GIL, and cache it where a folder is writable."""
     # Numba misses a change in a function called from another file, and the bounds-check switch.
     # It names cache files after the function, so both go into the name.
-    stamp = _source_stamp(Path(__file__).parent) ^ _source_stamp(Path(function.__code__.co_filename).parent)
+    stamp = _source_stamp(Path(function.__code__.co_filename).parent)
     function.__qualname__ += f"_{stamp:08x}{'_checked' if settings.BOUNDSCHECK else ''}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
@@ -37,4 +37,6 @@ def inline(function: Function) -> Function:
 
 @functools.cache
 def _source_stamp(folder: Path) -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+    """Of a kernel's own folder, and of the shared one."""
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))

@@ -1,7 +1,7 @@
 """Neural layers in exact integer arithmetic, which every CPU and GPU can repeat bit for bit.
 
 Activations are int16 with `FRACTION_BITS` bits after the point, within `ACTIVATION_LIMIT`. Weights are int16 and sums
-int32. A layer computes `clip((inputs @ weights + bias >> shift) + residual)`.
+int32. A layer computes `clip(((inputs @ weights + bias) >> shift) + residual)`.
 """
 
 from collections.abc import Sequence

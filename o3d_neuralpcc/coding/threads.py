@@ -2,8 +2,9 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,33 +18,62 @@ class Workers:
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = min(threads or _usable_cores(), MOST_THREADS)
+        self._spare = threading.Semaphore(self.threads - 1)  # shared by nested calls
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Return `function(item)` for each item, in order. Calls may nest, and may come from any thread."""
         pending = list(enumerate(items))[::-1]
         results: dict[int, Result] = {}
+        helpers: list[Future[None]] = []
 
-        def drain() -> None:
+        def drain(recruits: bool) -> None:
             try:
                 while True:
                     try:
                         index, item = pending.pop()
                     except IndexError:
                         return
+                    while recruits and len(helpers) < len(pending) and (helper := self._start(lambda: drain(False))):
+                        helpers.append(helper)
                     results[index] = function(item)
             finally:
                 pending.clear()  # after a failure, the other threads take nothing new
 
-        helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(self.threads, len(pending)) - 1)]
         try:
-            drain()
+            drain(True)
         finally:
-            # A helper that has not started is not waited for, so nested calls cannot deadlock.
-            failures = [helper.exception() for helper in helpers if not helper.cancel()]
-        for failure in failures:
-            if failure is not None:
-                raise failure
+            self._wait(helpers)
+        for helper in helpers:
+            if not helper.cancelled():
+                helper.result()
         return [results[index] for index in range(len(results))]
+
+    def _start(self, task: Callable[[], None]) -> Future[None] | None:
+        """Run the task on a spare thread, if there is one."""
+        if not self._spare.acquire(blocking=False):
+            return None
+
+        def run() -> None:
+            try:
+                task()
+            finally:
+                self._spare.release()
+
+        try:
+            return _pool(os.getpid()).submit(run)
+        except RuntimeError:  # the main thread has ended, and taken the pool with it
+            self._spare.release()
+            return None
+
+    def _wait(self, helpers: list[Future[None]]) -> None:
+        """A helper that has not started is not waited for, so nested calls cannot deadlock."""
+        for helper in helpers:
+            if helper.cancel():
+                self._spare.release()
+            elif not helper.done():
+                self._spare.release()  # while this thread idles, the helper's own calls may use its place
+                helper.exception()
+                self._spare.acquire()
 
 
 def _usable_cores() -> int:

@@ -13,7 +13,8 @@ from neuralpcc_top.scale import PLAIN_BELOW
 from o3d_neuralpcc.errors import OptionError, PluginError, naming
 
 SPARSE, DENSE = "top_sparse.safetensors", "top_dense.safetensors"
-_DENSE_CHILDREN = 3.2  # a voxel's mean number of children; a smooth, full surface has 4
+# A voxel's mean number of children. A smooth surface has 4, and fewer in its last scales as the points run out.
+_FULL_CHILDREN, _THIN_CHILDREN = 3.2, 2.3
 _DENSE_SHARE = 0.02  # of all codes; below it, a second model gains less than it takes to load
 
 
@@ -21,15 +22,20 @@ def choose_models(octree: Octree, weights: object) -> tuple[list[bytes], int]:
     """The files of one or two models, and the height from which on down the last one codes."""
     if weights is not None:
         return [_read_weights(weights)], len(octree.codes)
+    dense_scales, height = _dense_scales(octree), len(octree.codes)
+    if dense_scales in (0, height):
+        return [_shipped(DENSE if dense_scales else SPARSE)], height
+    return [_shipped(DENSE), _shipped(SPARSE)], height - dense_scales
+
+
+def _dense_scales(octree: Octree) -> int:
+    """How many scales, from the root down, show a surface. Most clouds do when seen from far enough."""
     counts = [len(codes) for codes in octree.codes] + [len(octree.leaves)]
-    # Seen from far enough a scan is a surface, so the dense model takes the scales down to the last that is one.
-    is_dense = [children >= _DENSE_CHILDREN * voxels for voxels, children in itertools.pairwise(counts)]
-    dense_scales = max((scale + 1 for scale, dense in enumerate(is_dense) if dense), default=0)
-    if dense_scales == 0 or counts[dense_scales - 1] < max(PLAIN_BELOW, _DENSE_SHARE * sum(counts[:-1])):
-        return [_shipped(SPARSE)], len(octree.codes)
-    if dense_scales == len(octree.codes):
-        return [_shipped(DENSE)], len(octree.codes)
-    return [_shipped(DENSE), _shipped(SPARSE)], len(octree.codes) - dense_scales
+    growth = [children / voxels for voxels, children in itertools.pairwise(counts)]
+    full = max((scale + 1 for scale, children in enumerate(growth) if children >= _FULL_CHILDREN), default=0)
+    if full == 0 or counts[full - 1] < max(PLAIN_BELOW, _DENSE_SHARE * sum(counts[:-1])):
+        return 0
+    return full + len(list(itertools.takewhile(lambda children: children >= _THIN_CHILDREN, growth[full:])))
 
 
 def find_models(hashes: Sequence[str], weights: object) -> list[Model]:

@@ -86,10 +86,11 @@ def _describe(
         for item in range(3):
             inputs[index, _SCALE_AT + item] = about[item]
         own_turn = np.int64(turns[row])
+        first_turn = own_turn & -MOST_GROUPS
         for offset in range(_INNER - 1):
             neighbour = np.uint32(cube[row, _INNER_SOURCES[symmetry, offset]])
             its_turn = np.int64(turns[neighbour])
-            if_known = (its_turn - own_turn & ~(its_turn - (own_turn & -MOST_GROUPS))) >> 63  # a mask, not a branch
+            if_known = ((its_turn - own_turn) & ~(its_turn - first_turn)) >> 63  # a mask, not a branch
             code = TURNED_CODES[symmetry, np.uint8(codes[neighbour] & if_known)]
             store(inputs, index * _INPUTS + _CODES_AT + 8 * offset, load_half(_SIGNS, 8 * code))
     return inputs, symmetries

@@ -4,7 +4,7 @@ Offsets are measured *across* the beam, *along* the ground away from the sensor,
 through the voxel would sweep. Neighbours on that cone belong to the same scan line, and tell most.
 
 Vectors hold one value of 16 voxels. Floats use IEEE `+ - * / sqrt` in a fixed order, and one small enough to be
-denormal is never compared or divided by, so the int16 results are the same on every CPU and in every denormal mode.
+denormal gives the same int16 as 0 does, so the results are the same on every CPU and in every denormal mode.
 """
 
 import numpy as np
@@ -186,7 +186,7 @@ def _measure_neighbours(
         on_line = magnitude(above) < _LINE_WIDTH_VOXELS
         digit = where(on_line, where(across < 0, zeros, 4), where(above > 0, zeros + 8, 12))
         slot = (_SIDE_STARTS >> digit & 15) + (taken >> digit & 15)
-        store(slots, rank * LANES, where(slot < _SIDE_STARTS >> digit + 4 & 15, slot, _NOWHERE))
+        store(slots, rank * LANES, where(slot < (_SIDE_STARTS >> (digit + 4) & 15), slot, _NOWHERE))
         taken += 1 << digit
 
         distance = across * across + along * along
@@ -245,7 +245,7 @@ def _fixed(values: Vector) -> Vector:
 @inline
 def _compand(values: Vector) -> Vector:
     """About `log2(1 + 2|v|) / 2` with the sign of v, in fixed point, read off the float's bits."""
-    logarithm = minimum(reinterpret(2 * magnitude(values) + 1, np.int32) - FLOAT_ONE >> 16, 12 * ONE)
+    logarithm = minimum((reinterpret(2 * magnitude(values) + 1, np.int32) - FLOAT_ONE) >> 16, 12 * ONE)
     return where(values < 0, 0 - logarithm, logarithm)
 
 

@@ -113,7 +113,7 @@ def fill_nearest(
         for at in range(0, count, LANES):
             x, y, z = offsets_between(load(candidate_marks, at), spread(marks[row]))
             # A float's bits rise with it, so the distance's leading bits and the row make one key.
-            distance = reinterpret(x * x + y * y + z * z + 1, np.int32) - FLOAT_ONE << 3
+            distance = (reinterpret(x * x + y * y + z * z + 1, np.int32) - FLOAT_ONE) << 3
             keys = distance & ~row_mask | load(candidates, at)
             keys = sort(where(load(LANE_NUMBERS, 0) < count - at, keys, _NO_CANDIDATE))
             best = merge_lowest(best, keys) if at else keys

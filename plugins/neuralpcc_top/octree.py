@@ -69,7 +69,7 @@ def _coarsen(voxels: Voxels) -> Codes:
         x, y, z = voxels[row, 0], voxels[row, 1], voxels[row, 2]
         is_first = (x >> 1 ^ last_x | y >> 1 ^ last_y | z >> 1 ^ last_z) != 0
         parent += is_first
-        code = code & is_first - 1 | 1 << (x & 1 | (y & 1) << 1 | (z & 1) << 2)
+        code = code & (is_first - 1) | 1 << (x & 1 | (y & 1) << 1 | (z & 1) << 2)
         voxels[parent, 0], voxels[parent, 1], voxels[parent, 2] = last_x, last_y, last_z = x >> 1, y >> 1, z >> 1
         codes[parent] = code
     return codes[: parent + 1]
@@ -88,5 +88,5 @@ def refine(voxels: Voxels, codes: Codes, count: int) -> tuple[Voxels, Rows, Code
         parents[row], octants[row] = parent, octant
         is_last = sibling + 1 == CHILD_COUNTS[code]
         parent += is_last
-        sibling = sibling + 1 & is_last - 1
+        sibling = (sibling + 1) & (is_last - 1)
     return children, parents, octants

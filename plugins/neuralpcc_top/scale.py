@@ -1,7 +1,8 @@
 """One scale of the octree as encoder, decoder and training all see it: its voxels, their turns and their neighbours."""
 
 import itertools
-from functools import cached_property
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,19 @@ PLAIN_BELOW = 64  # the codes of a scale with fewer voxels are stored as they ar
 _ONE_STRAND_BELOW = 1024
 _STRAND_ROWS = 16384
 _RUN_ROWS = 4096
+
+Value = TypeVar("Value")
+
+
+class _Kept(Generic[Value]):
+    """Like `cached_property`, which before Python 3.12 holds one lock for all scales on all threads."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, scale: "Scale", _: type) -> Value:
+        value = vars(scale)[self._compute.__name__] = self._compute(scale)
+        return value
 
 
 class Scale:
@@ -48,7 +62,7 @@ class Scale:
     def __len__(self) -> int:
         return len(self.voxels)
 
-    @cached_property
+    @_Kept
     def first_children(self) -> Rows:
         """Where each voxel's children start in the next scale, and then where they end. Needs all the codes."""
         return _first_children(self.codes)
@@ -64,7 +78,7 @@ class Scale:
         if self.parent is not None:
             self.parent.parent = None
 
-    @cached_property
+    @_Kept
     def strands(self) -> list[tuple[int, int]]:
         """The first row of each strand, and the row past its last. An even number keeps two cores busy."""
         count = 1 if len(self) < _ONE_STRAND_BELOW else min(2 * -(-len(self) // (2 * _STRAND_ROWS)), MOST_STRANDS)
@@ -87,11 +101,11 @@ class Scale:
             for at in range(0, len(groups), MOST_GROUPS)
         ]
 
-    @cached_property
+    @_Kept
     def marks(self) -> Marks:
         return mark_voxels(self.voxels, self.turns)
 
-    @cached_property
+    @_Kept
     def nearest(self) -> Rows:
         """For each voxel, `NEAREST` rows by rising distance; in a smaller scale, as many as there are."""
         table = np.empty((len(self), NEAREST), np.int32)

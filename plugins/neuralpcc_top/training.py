@@ -1,6 +1,7 @@
 """The training loop behind `neuralpcc train top`. Losses are in bits per occupancy code."""
 
 import json
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,7 +37,8 @@ def train(clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, repor
         torch.manual_seed(settings.seed)
         network = Network(shape).to(device)
     optimisers = _optimisers(network)
-    run = json.dumps([repr(shape), steps, settings.seed, settings.validation, settings.precisions, len(clouds)])
+    files = zlib.crc32(json.dumps([(name, len(cloud)) for name, cloud in clouds]).encode())
+    run = json.dumps([repr(shape), steps, settings.seed, settings.validation, settings.precisions, files])
     checkpoint = Checkpoint(checkpoint_path, run, network, optimisers)
     done = checkpoint.restore() if settings.resume else 0
     quick = Arithmetic(torch.bfloat16 if _has_fast_bfloat16(device) else torch.float32, exact=False)
@@ -72,7 +74,7 @@ def _shape(network: str) -> Shape:
 def _device(name: str | None) -> torch.device:
     try:
         return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, AssertionError, ImportError) as error:
         raise OptionError(f"cannot train on the device {name!r}: {error}") from None
 
 

@@ -33,11 +33,12 @@ class Checkpoint:
         with naming(str(self.path)):
             try:
                 with safetensors.safe_open(self.path, "pt") as file:
-                    saved, tensors = file.metadata() or {}, {name: file.get_tensor(name) for name in file.offset_keys()}
+                    saved, names = file.metadata() or {}, file.keys()
+                    tensors = {name: file.get_tensor(name) for name in names}
             except safetensors.SafetensorError as error:
                 raise DamagedFileError(f"not a checkpoint: {error}") from None
             if saved.get("run") != self.run:
-                raise OptionError(f"it was saved with other settings: {saved.get('run')}")
+                raise OptionError(f"it was saved with other settings or files: {saved.get('run')}")
         self.network.load_state_dict({name: value for name, value in tensors.items() if "/" not in name})
         for number, optimiser in enumerate(self.optimisers):
             whole = optimiser.state_dict()

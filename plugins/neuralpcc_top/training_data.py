@@ -47,11 +47,12 @@ class Source:
 
     def __init__(self, name: str, positions: np.ndarray, precisions: Sequence[float]) -> None:
         self._name, self._precisions = name, precisions
-        self._positions = positions[np.isfinite(positions).all(axis=1)].astype(np.float64)
+        self._positions = _without_outliers(positions[np.isfinite(positions).all(axis=1)].astype(np.float64))
         distinct = np.unique(self._positions[:: 1 + len(positions) // _DRAW_ROWS], axis=0)
         if len(distinct) < 16 * PLAIN_BELOW:
             raise OptionError(f"{name}: a cloud to train on needs {16 * PLAIN_BELOW} distinct points")
-        self._spacing, self._reach = _spacing(self._positions), float(np.abs(self._positions).max())
+        self._spacing, self._coarsest_step = _spacings(self._positions)
+        self._reach = float(np.abs(self._positions).max())
         self._is_voxelised = self._spacing < 3 and np.array_equal(self._positions, np.rint(self._positions))
 
     def view(self, shape: Shape, random: np.random.Generator) -> list[Scale]:
@@ -76,6 +77,7 @@ class Source:
             step = random.choice(self._precisions)
         elif dense:
             step = self._spacing * 2 ** random.uniform(0.3 if self._is_voxelised else -0.3, 1.0)
+            step = min(step, self._coarsest_step)
         else:
             step = self._spacing * 2 ** (-1.5 - 5 * random.random() ** 2)
         if self._reach / step > CELL_LIMIT / 4:
@@ -84,12 +86,20 @@ class Source:
         return cells.astype(np.int64) + origin, origin
 
 
-def _spacing(positions: np.ndarray) -> float:
-    """The grid step at which two points share a cell on average."""
+def _without_outliers(positions: np.ndarray) -> np.ndarray:
+    """Leave out stand-ins for "no return", such as 3e38, which no grid could hold beside the real points."""
+    reaches = np.abs(positions).max(axis=1)
+    usual = np.quantile(reaches, 0.9) if len(reaches) else 0
+    return positions[reaches <= usual * 2**20] if usual else positions
+
+
+def _spacings(positions: np.ndarray) -> tuple[float, float]:
+    """The grid step at which two points share a cell on average, and the coarsest that leaves a scale to predict."""
     step = float(np.ptp(positions, axis=0).max()) / 2**50
     octree = build_octree(np.rint((positions - positions.min(axis=0)) / step).astype(np.int64))
     counts = np.log2([len(codes) for codes in octree.codes] + [len(octree.leaves)])
-    return step * 2 ** float(np.interp(counts[-1] - 1, counts, np.arange(len(counts))[::-1]))
+    heights = np.interp([counts[-1] - 1, np.log2(4 * PLAIN_BELOW)], counts, np.arange(len(counts))[::-1])
+    return step * 2 ** float(heights[0]), step * 2 ** float(heights[1] - 1)
 
 
 def predicted_scales(cells: Voxels, origin: np.ndarray, shape: Shape) -> Iterator[Scale]:
