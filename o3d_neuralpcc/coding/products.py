@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from o3d_neuralpcc.coding.jit import inline, intrinsic, settings
-from o3d_neuralpcc.coding.vectors import LANES, emit_shuffle, emit_spread
+from o3d_neuralpcc.coding.vectors import LANES, emit_load, emit_shuffle, emit_spread, emit_store
 
 _CACHE_LINE_BYTES = 64
 _HAS_WIDE_REGISTERS = settings.CPU_NAME is None and binding.get_host_cpu_features().get("avx512bw", False)
@@ -69,7 +69,7 @@ def _block_product(vectors: int) -> Any:
             lanes = range(0, vectors * LANES, LANES)
             totals = [
                 [
-                    cgutils.alloca_once_value(builder, builder.load(at(start, column, lane), typ=_SUMS, align=1))
+                    cgutils.alloca_once_value(builder, emit_load(builder, at(start, column, lane), _SUMS))
                     for lane in lanes
                 ]
                 for start in rows_of(starts, 1)
@@ -77,9 +77,9 @@ def _block_product(vectors: int) -> Any:
             sources = rows_of(inputs, 0)
             with cgutils.for_range_slice(builder, number(0), depth, number(2)) as (item, _):
                 line = at(weights.data, weights_at, builder.mul(item, width), column, column)
-                columns = [builder.load(at(line, 2 * lane), typ=_PAIRS, align=1) for lane in lanes]
+                columns = [emit_load(builder, at(line, 2 * lane), _PAIRS) for lane in lanes]
                 for source, row_totals in zip(sources, totals, strict=True):
-                    pair = builder.load(at(source, item), typ=_SUMS.element, align=1)
+                    pair = emit_load(builder, at(source, item), _SUMS.element)
                     pairs = builder.bitcast(emit_spread(builder, pair, LANES), _PAIRS)
                     for total, part in zip(row_totals, columns, strict=True):
                         builder.store(
@@ -87,8 +87,7 @@ def _block_product(vectors: int) -> Any:
                         )
             for target, row_totals in zip(rows_of(sums, 2), totals, strict=True):
                 for lane, total in zip(lanes, row_totals, strict=True):
-                    address = builder.bitcast(at(target, column, lane), _SUMS.as_pointer())
-                    builder.store(builder.load(total), address, align=1)
+                    emit_store(builder, at(target, column, lane), builder.load(total))
 
         return types.void(arrays, *[types.int64] * 5), emit
 

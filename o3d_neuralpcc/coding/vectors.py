@@ -40,6 +40,14 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
+def emit_load(builder: ir.IRBuilder, address: ir.Value, kind: ir.Type) -> ir.Value:
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+
+
+def emit_store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
+
+
 def emit_shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
     return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
 
@@ -140,7 +148,7 @@ def _loader(lanes: int) -> Any:
 
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]) -> ir.Value:
             address = _address(context, builder, signature, values, lanes)
-            return builder.load(address, typ=context.get_value_type(vector), align=1)
+            return emit_load(builder, address, context.get_value_type(vector))
 
         return (vector(array, index), emit) if array.layout == "C" else None
 
@@ -157,7 +165,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]) -> None:
         address = _address(context, builder, signature, values, vector.lanes)
-        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
+        emit_store(builder, address, values[2])
 
     return (types.void(array, index, vector), emit) if array.layout == "C" and array.dtype == vector.dtype else None
 
