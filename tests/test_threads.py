@@ -1,12 +1,15 @@
 """The thread pool, and the kernels' cache."""
 
+import gc
 import multiprocessing
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import o3d_neuralpcc as npcc
@@ -41,6 +44,18 @@ def test_a_failure_on_any_thread_reaches_the_caller():
     for failing in range(6):
         with pytest.raises(ZeroDivisionError):
             Workers(3).map(lambda item: time.sleep(0.002) or 1 / item, range(-failing, 6 - failing))
+
+
+def test_a_call_leaves_no_cycle_that_would_keep_its_arrays_alive():
+    data = np.arange(10)
+    alive = weakref.ref(data)
+    gc.disable()
+    try:
+        assert Workers(1).map(data.take, range(3)) == [0, 1, 2]
+        del data
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_calls_from_several_threads_give_the_same_bytes():

@@ -26,21 +26,24 @@ class Workers:
         results: dict[int, Result] = {}
         helpers: list[Future[None]] = []
 
-        def drain(recruits: bool) -> None:
+        def drain(before_each: Callable[[], None] = lambda: None) -> None:
             try:
                 while True:
                     try:
                         index, item = pending.pop()
                     except IndexError:
                         return
-                    while recruits and len(helpers) < len(pending) and (helper := self._start(lambda: drain(False))):
-                        helpers.append(helper)
+                    before_each()
                     results[index] = function(item)
             finally:
                 pending.clear()  # after a failure, the other threads take nothing new
 
+        def recruit() -> None:
+            while len(helpers) < len(pending) and (helper := self._start(drain)):
+                helpers.append(helper)
+
         try:
-            drain(True)
+            drain(recruit)
         finally:
             self._wait(helpers)
         for helper in helpers:
