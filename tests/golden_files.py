@@ -1,0 +1,71 @@
+"""The committed `.reno` files of simulated data, and the digests of what they hold.
+
+`python tests/golden_files.py` adds the cases that have no file yet. A released file is never made again.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+
+import o3d_neuralpcc as npcc
+from o3d_neuralpcc.registry import installed
+from o3d_neuralpcc.simulate import simulate_scan, simulate_surface
+
+FOLDER = Path(__file__).parent / "golden"
+DIGESTS = FOLDER / "digests.json"
+
+
+def digest(cloud):
+    fields = {"positions": cloud.positions, **cloud.attributes}
+    parts = [f"{name} {values.dtype} {values.shape}".encode() + values.tobytes() for name, values in fields.items()]
+    return hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+def decoded_digests():
+    return {path.name: digest(npcc.read(path)) for path in sorted(FOLDER.glob("*.reno"))}
+
+
+def encoded_digests(clouds, threads):
+    """Of the bytes that `auto` and every installed geometry codec give."""
+    codecs = ["auto", *(codec.name for codec in installed().geometry_codecs.all())]
+    settings = [{}, {"precision": 0.05}, {"precision": 0.05, "merge": True}]
+    return {
+        f"{name} {codec} {options}": hashlib.sha256(
+            npcc.encode(cloud, geometry=codec, threads=threads, **options)
+        ).hexdigest()
+        for name, cloud in clouds.items()
+        for codec in codecs
+        for options in settings
+    }
+
+
+def cases():
+    random = np.random.default_rng(0)
+    scan, surface = simulate_scan(lasers=16, firings=200), simulate_surface(size=40)
+    firings = scan[np.argsort(np.arctan2(scan.positions[:, 1], scan.positions[:, 0]), kind="stable")]
+    odd = random.normal(size=(300, 3)).astype(np.float32)
+    odd[:5] = [[np.nan, 0, 1], [np.inf, 1, 2], [-0.0, 0.0, 1e-42], [1e30, -1e-40, 3], odd[9]]
+    counts = random.integers(1, 5, (len(surface), 1))
+    means = (surface.positions * counts + random.integers(counts, size=(len(surface), 3))) / counts
+    survey = np.rint(scan.positions[:1000] * 100).astype(np.float64) * 0.01 + [512_000, 5_800_000, 0]
+    return {
+        "scan_exact": (scan, {"geometry": "top"}),
+        "scan_merged": (scan, {"geometry": "top", "precision": 0.064, "merge": True}),
+        "scan_by_firing": (firings, {"geometry": "top", "precision": 0.25, "fields": []}),
+        "scan_plain": (scan[:500], {"geometry": "plain"}),
+        "surface": (surface, {"geometry": "top"}),
+        "voxel_means": (npcc.Cloud(means)[random.permutation(len(means))], {"geometry": "top"}),
+        "survey": (npcc.Cloud(survey, lattice=npcc.Lattice(0.01, (512_000, 5_800_000, 0))), {"geometry": "top"}),
+        "odd_floats": (npcc.Cloud(odd, {"tiny": odd[:, 0] * np.float32(1e-38)}), {"geometry": "top"}),
+    }
+
+
+if __name__ == "__main__":
+    digests = json.loads(DIGESTS.read_text()) if DIGESTS.exists() else {}
+    for name, (cloud, options) in cases().items():
+        if not (path := FOLDER / f"{name}.reno").exists():
+            npcc.write(path, cloud, **options)
+            digests[path.name] = digest(npcc.read(path) if "precision" in options else cloud)
+    DIGESTS.write_text(json.dumps(digests, indent=2) + "\n")

@@ -1,0 +1,104 @@
+"""Real scans and surfaces: round trips, and the sizes that have been reached, as shares of the peers' sizes."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import o3d_neuralpcc as npcc
+from neuralpcc_top.shape import NETWORKS
+from o3d_neuralpcc.cli import main
+
+
+def peer_bits(corpus, path, peer, setting):
+    with (corpus / "peers.tsv").open() as file:
+        rows = {tuple(row[:4]): row[4] for row in csv.reader(file, delimiter="\t")}
+    return float(rows[path.relative_to(corpus).as_posix(), peer, "xyz", setting])
+
+
+def checked_bits(positions, precision=None, **options):
+    data, rows = npcc.encode(positions, geometry="top", precision=precision, return_order=True, **options)
+    errors = np.linalg.norm(npcc.decode(data).positions.astype(np.float64) - positions[rows], axis=1)
+    assert errors.max() <= (precision or 0) * 3**0.5 / 2
+    return 8 * len(data) / len(positions)
+
+
+def share_of_reno(corpus, clouds, millimetres):
+    ours = [checked_bits(positions, millimetres / 1000, merge=True) for positions in clouds.values()]
+    return sum(ours) / sum(peer_bits(corpus, path, "RENO", f"{millimetres} mm") for path in clouds)
+
+
+@pytest.fixture
+def kitti(corpus):
+    return {path: npcc.read(path).positions for path in sorted(corpus.glob("kitti/test/*.bin"))}
+
+
+@pytest.mark.parametrize(("millimetres", "share"), [(64, 0.88), (16, 0.84), (4, 0.78)])
+def test_kitti_is_smaller_than_reno(corpus, kitti, millimetres, share):
+    assert share_of_reno(corpus, kitti, millimetres) < share
+
+
+def test_all_points_in_order_add_little_to_kitti(kitti):
+    assert np.mean([checked_bits(scan, 0.016) - checked_bits(scan, 0.016, merge=True) for scan in kitti.values()]) < 0.3
+
+
+def test_other_sensors_are_smaller_than_reno(corpus):
+    read_pcd = pytest.importorskip("pypcd4").PointCloud.from_path
+    clouds = {
+        path: read_pcd(path).numpy(("x", "y", "z")) if path.suffix == ".pcd" else npcc.read(path).positions
+        for path in corpus.glob("sensors/test/*")
+    }
+    assert share_of_reno(corpus, clouds, 16) < 0.86
+
+
+@pytest.mark.parametrize("name", ["longdress_vox10_1300", "loot_vox10_1200"])
+def test_bodies_are_smaller_than_gpcc_and_their_order_is_free(corpus, name):
+    path = corpus / f"colour/test/{name}.npz"
+    positions = npcc.read(path).positions
+    merged = checked_bits(positions, merge=True)
+    assert merged < 0.7 * peer_bits(corpus, path, "G-PCC", "lossless")
+    assert (checked_bits(positions) - merged) * len(positions) / 8 < 100
+
+
+def test_convert_returns_each_scan_byte_for_byte_through_top(kitti, tmp_path):
+    for path in kitti:
+        packed, restored = tmp_path / f"{path.stem}.reno", tmp_path / path.name
+        assert main(["convert", str(path), str(packed)]) == main(["convert", str(packed), str(restored)]) == 0
+        assert restored.read_bytes() == path.read_bytes()
+        assert npcc.info(packed).streams[0].codec.name == "top"
+
+
+def test_open3d_saves_a_real_scan_within_the_precision(kitti, tmp_path):
+    o3d = pytest.importorskip("open3d", exc_type=ImportError)
+    points = next(iter(kitti.values())).astype(np.float64)
+    pcd = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points))
+    assert npcc.io.write_point_cloud(tmp_path / "scan.reno", pcd, precision=0.016)
+    restored = np.asarray(npcc.io.read_point_cloud(tmp_path / "scan.reno").points)
+    assert np.linalg.norm(restored - points, axis=1).max() <= 0.016 * 3**0.5 / 2
+    assert 8 * (tmp_path / "scan.reno").stat().st_size < 7.5 * len(points)
+
+
+def test_the_papers_shape_runs_the_authors_checkpoint(corpus, tmp_path):
+    torch = pytest.importorskip("torch")
+    from neuralpcc_top.torch_network import Network
+
+    theirs = torch.load(corpus.parent / "reference/reno_kitti.pt", weights_only=True, map_location="cpu")
+    network = Network(NETWORKS["paper"]).requires_grad_(False)
+    network.embeddings["code_embedding"].copy_(theirs["prior_embedding.weight"])
+    network.embeddings["octant_embedding"].copy_(theirs["target_embedding.target_res_embedding.weight"])
+    kernels = [values for name, values in theirs.items() if "resnet" in name]
+    for layer, kernel in zip(network.parts["parents"] + network.parts["children"], kernels, strict=True):
+        layer.weights.copy_(kernel.flatten(0, 1).T)
+        layer.bias.zero_()
+    for stage, part in enumerate(["low", "high"]):
+        for layer, place, scale in zip(network.parts[part], (0, 2), (1, 1 / np.log(2)), strict=True):
+            layer.weights.copy_(theirs[f"pred_head_s{stage}.{place}.weight"] * scale)
+            layer.bias.copy_(theirs[f"pred_head_s{stage}.{place}.bias"] * scale)
+    network.parts["high"][0].bias += theirs["pred_head_s1_emb.weight"] @ theirs["pred_head_s1.0.weight"].T
+    (weights := tmp_path / "reno.safetensors").write_bytes(network.quantised().to_bytes())
+
+    path = corpus / "kitti/test/000001.bin"
+    cells = np.round((npcc.read(path).positions / 0.001 + 131072) / 16).astype(np.int32)
+    data = npcc.encode(cells, geometry="top", merge=True, weights=weights)
+    assert np.array_equal(np.unique(npcc.decode(data, weights=weights).positions, axis=0), np.unique(cells, axis=0))
+    assert 8 * len(data) / len(cells) == pytest.approx(peer_bits(corpus, path, "RENO", "16 mm"), rel=0.01)
