@@ -54,6 +54,10 @@ def cases():
         "scan_exact": (scan, {"geometry": "top"}),
         "scan_merged": (scan, {"geometry": "top", "precision": 0.064, "merge": True}),
         "scan_by_firing": (firings, {"geometry": "top", "precision": 0.25, "fields": []}),
+        "scan_moved": (
+            simulate_scan(lasers=8, firings=700).positions + np.array([4e5, 5.8e6, 90]),
+            {"precision": 0.05, "geometry": "top"},
+        ),
         "scan_plain": (scan[:500], {"geometry": "plain"}),
         "surface": (surface, {"geometry": "top"}),
         "voxel_means": (npcc.Cloud(means)[random.permutation(len(means))], {"geometry": "top"}),

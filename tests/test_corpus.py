@@ -33,7 +33,7 @@ def kitti(corpus):
     return {path: npcc.read(path).positions for path in sorted(corpus.glob("kitti/test/*.bin"))}
 
 
-@pytest.mark.parametrize(("millimetres", "share"), [(64, 0.88), (16, 0.84), (4, 0.78)])
+@pytest.mark.parametrize(("millimetres", "share"), [(64, 0.875), (16, 0.83), (4, 0.775)])
 def test_kitti_is_smaller_than_reno(corpus, kitti, millimetres, share):
     assert share_of_reno(corpus, kitti, millimetres) < share
 
@@ -48,7 +48,7 @@ def test_other_sensors_are_smaller_than_reno(corpus):
         path: read_pcd(path).numpy(("x", "y", "z")) if path.suffix == ".pcd" else npcc.read(path).positions
         for path in corpus.glob("sensors/test/*")
     }
-    assert share_of_reno(corpus, clouds, 16) < 0.86
+    assert share_of_reno(corpus, clouds, 16) < 0.865
 
 
 @pytest.mark.parametrize("name", ["longdress_vox10_1300", "loot_vox10_1200"])

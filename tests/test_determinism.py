@@ -28,7 +28,8 @@ def folder(tmp_path_factory):
     """Inputs as files, since the simulator's own floats may differ between CPUs."""
     folder, scan = tmp_path_factory.mktemp("clouds"), simulate_scan(lasers=32, firings=1300)
     turned = scan.positions[:5000].astype(np.float64) @ np.linalg.qr(np.arange(9.0).reshape(3, 3) ** 2)[0]
-    for name, cloud in {"scan": scan, "surface": simulate_surface(size=96), "turned": npcc.Cloud(turned)}.items():
+    moved = scan.positions[::2] + np.array([4e5, 5.8e6, 90])
+    for name, cloud in {"scan": scan, "surface": simulate_surface(size=96), "turned": turned, "moved": moved}.items():
         npcc.write(folder / f"{name}.npz", cloud)
     return folder
 

@@ -106,6 +106,12 @@ def test_auto_takes_top_where_it_is_smaller(positions, share):
     assert len(top) < share * len(npcc.encode(positions, geometry="plain"))
 
 
+def test_a_scan_far_from_the_origin_is_hardly_larger():
+    scan = simulate_scan().positions.astype(np.float64)
+    home, moved = (npcc.encode(scan + offset, geometry="top", precision=0.016) for offset in (0, [4e5, 5.8e6, 90]))
+    assert len(moved) < 1.1 * len(home)
+
+
 def test_auto_passes_top_by_where_it_is_larger():
     wire = np.arange(20_000)[:, None] * np.array([1000, 733, 57])
     plain = npcc.encode(wire, geometry="plain")

@@ -13,6 +13,12 @@ _raise_1, _raise_2, _raise_4, _raise_8 = (shuffler(range(LANES - step, 2 * LANES
 _spread_last = shuffler([LANES - 1] * LANES)
 
 
+def rough_log2(values: np.ndarray) -> np.ndarray:
+    """Within 0.09 of log2, from the floats' exponents and mantissas, since log2's last bit differs between machines."""
+    mantissas, exponents = np.frexp(values)
+    return exponents + 2 * mantissas - 2
+
+
 @kernel
 def softmax_cdfs(logits: Activations) -> NDArray[np.uint16]:
     """The lower bounds, out of `TOTAL`, of 16 symbols with (n, 16) logits in base 2. No symbol gets an empty span."""

@@ -1,7 +1,7 @@
 """The order of the rows and their repeats, which an octree forgets.
 
 `cells` are the octree's distinct cells in Morton order, and row i lies in `cells[leaf_of_row[i]]`. `origin` is the
-cell where the coordinates are 0. The stream is described in docs/order.md.
+sensor's cell. The stream is described in docs/order.md.
 """
 
 import numpy as np

@@ -1,13 +1,13 @@
 """One scale of the octree as encoder, decoder and training all see it: its voxels, their turns and their neighbours."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from neuralpcc_top.neighbours import NEAREST, Marks, cube_offsets, cube_places, fill_cube, fill_nearest, mark_voxels
-from neuralpcc_top.octree import CHILD_COUNTS, Codes, Rows, Voxels, refine
+from neuralpcc_top.octree import CHILD_COUNTS, Codes, Octree, Rows, Voxels, refine
 from neuralpcc_top.shape import GROUPINGS
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.threads import Workers
@@ -40,12 +40,12 @@ class Scale:
     A voxel's *turn* is `MOST_GROUPS * strand + group`. It may use the codes of the earlier groups of its own strand.
     """
 
-    def __init__(self, voxels: Voxels, height: int, sensor: np.ndarray, workers: Workers) -> None:
+    def __init__(self, voxels: Voxels, height: int, origin: np.ndarray, workers: Workers) -> None:
         self.voxels = voxels
         self.height = height
         """The scales below this one. At 0 the voxels are the cells."""
-        self.sensor = sensor
-        """Where the sensor is, in float64, relative to the middle of voxel 0 and in units of a voxel."""
+        self.origin = origin
+        """The sensor's cell."""
         self.workers = workers
         self.codes = np.zeros(len(voxels) + 1, np.uint8)
         """Filled as they are coded. The last, always 0, stands for an empty place."""
@@ -55,9 +55,10 @@ class Scale:
         self.turns = np.zeros_like(self.codes)
         self._cubes: dict[int, Rows] = {}
 
-    @classmethod
-    def root(cls, voxel: Voxels, height: int, origin: np.ndarray, workers: Workers) -> "Scale":
-        return cls(voxel, height, (origin + 0.5) / 2**height - 0.5, workers)
+    @property
+    def sensor(self) -> np.ndarray:
+        """Where the sensor is, from the middle of voxel 0, in voxels."""
+        return (self.origin + 0.5) / 2**self.height - 0.5
 
     def __len__(self) -> int:
         return len(self.voxels)
@@ -69,7 +70,7 @@ class Scale:
 
     def children(self) -> "Scale":
         voxels, parents, octants = refine(self.voxels, self.codes, int(self.first_children[-1]))
-        below = Scale(voxels, self.height - 1, 2 * self.sensor + 0.5, self.workers)
+        below = Scale(voxels, self.height - 1, self.origin, self.workers)
         below.parent, below.parents, below.octants = self, parents, octants
         return below
 
@@ -126,6 +127,16 @@ class Scale:
             inputs = cube_places(side), self.parents, self.octants, *above
             self.workers.map(lambda rows: fill_cube(table, rows[0], rows[1], *inputs), self.runs)
         return self._cubes[side]
+
+
+def known_scales(octree: Octree, origin: np.ndarray, workers: Workers) -> Iterator[Scale]:
+    """The scales of an octree from the root down, with all their codes."""
+    scale = Scale(octree.root, len(octree.codes), origin + octree.shift, workers)
+    for codes in octree.codes:
+        scale.codes[:-1] = codes
+        yield scale
+        if scale.height > 1:
+            scale = scale.children()
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from neuralpcc_top.features import features_of
 from neuralpcc_top.octree import Codes, Voxels, build_octree
-from neuralpcc_top.scale import PLAIN_BELOW, Scale
+from neuralpcc_top.scale import PLAIN_BELOW, Scale, known_scales
 from neuralpcc_top.shape import FEATURE_WIDTHS, Shape
 from neuralpcc_top.symmetry import TURNED_CODES
 from o3d_neuralpcc.coding.layers import Activations
@@ -104,15 +104,10 @@ def _spacings(positions: np.ndarray) -> tuple[float, float]:
 
 def predicted_scales(cells: Voxels, origin: np.ndarray, shape: Shape) -> Iterator[Scale]:
     """The scales that the network codes, with their codes and turns."""
-    octree = build_octree(cells)
-    scale = Scale.root(octree.root, len(octree.codes), origin + octree.shift, _ONE_THREAD)
-    for codes in octree.codes:
-        scale.codes[:-1] = codes
+    for scale in known_scales(build_octree(cells), origin, _ONE_THREAD):
         if len(scale) >= PLAIN_BELOW:
             scale.assign_turns(shape.grouping)
             yield scale
-        if scale.height > 1:
-            scale = scale.children()
 
 
 def batch_of(scales: Sequence[Scale], shape: Shape, rows: Sequence[np.ndarray] | None = None) -> Batch:
