@@ -1,6 +1,7 @@
 #!/bin/sh
 # Train the two shipped models from the corpus's training files, into the folder given as the first argument.
-# Another machine's floats give slightly different models. A file that is named several times is drawn from that much more often.
+# Another machine's floats give slightly different models.
+# A file that is named several times is drawn from that much more often.
 set -eu
 benchmarks=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1"
