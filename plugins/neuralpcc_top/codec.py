@@ -30,11 +30,10 @@ class _Plan:
 
     def __init__(self, job: GeometryJob) -> None:
         self.octree = octree = build_octree(job.cells)
-        self.files, self.last_model_height = choose_models(octree, job.options.get("weights"))
-        self.models = [parse_model(data) for data in self.files]
         self.viewpoint = np.array(job.origin)
-        if self.models[0].shape.features == "sparse":
-            self.viewpoint = find_viewpoint(job.cells, octree, self.viewpoint, self.models[0], job.workers)
+        # A shipped model judges viewpoints, since during a bid the caller's `weights` may be another codec's.
+        if (model := parse_model(choose_models(octree, None)[0][0])).shape.features == "sparse":
+            self.viewpoint = find_viewpoint(job.cells, octree, self.viewpoint, model, job.workers)
         leaf_of_row = octree.leaf_of_rank
         if job.keep_order:
             leaf_of_row = np.empty_like(leaf_of_row)
@@ -59,19 +58,20 @@ def bid(job: GeometryJob) -> float:
 def encode(job: GeometryJob) -> Encoded:
     plan: _Plan = job.notes.get("plan") or _Plan(job)
     octree, height = plan.octree, len(plan.octree.codes)
+    files, last_model_height = choose_models(octree, job.options.get("weights"))
     coder = job.find_entropy_coder(job.options.get("entropy_coder", DEFAULT_ENTROPY_CODER))
     side = _Encoder(octree, coder)
 
     def encode_octree() -> bytes:
         root = Scale(octree.root, height, plan.viewpoint + octree.shift, job.workers)
-        walk(root, plan.models, plan.last_model_height, job.count, side)
+        walk(root, [parse_model(data) for data in files], last_model_height, job.count, side)
         return b"".join(side.plain_codes)
 
     # The first scales are too small to share between threads, so the order is coded meanwhile.
     plain_codes, order = job.workers.map(lambda task: task(), [encode_octree, lambda: plan.order.encode(job.workers)])
 
     payload = Writer()
-    for number in (job.keep_order, height, plan.last_model_height, octree.shift.bit_length(), *octree.root[0].tolist()):
+    for number in (job.keep_order, height, last_model_height, octree.shift.bit_length(), *octree.root[0].tolist()):
         payload.unsigned(int(number))
     for offset in (plan.viewpoint - job.origin).tolist():
         payload.signed(offset)
@@ -79,7 +79,7 @@ def encode(job: GeometryJob) -> Encoded:
     for block in (plain_codes, *(stream.finish() for stream in side.streams), order):
         payload.block(block)
     source_rows = None if job.keep_order else octree.row_of_rank
-    return Encoded(payload.finish(), source_rows, tuple(map(hash_of, plan.files)), coder.name)
+    return Encoded(payload.finish(), source_rows, tuple(map(hash_of, files)), coder.name)
 
 
 def decode(job: DecodeJob) -> Voxels:
