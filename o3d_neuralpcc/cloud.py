@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from o3d_neuralpcc.coding.wire import triple
 from o3d_neuralpcc.errors import OptionError
 
 POSITIONS = "positions"
@@ -27,7 +28,7 @@ class Lattice:
     def __post_init__(self) -> None:
         for name in ("scale", "offset"):
             try:
-                values = tuple(np.broadcast_to(np.asarray(getattr(self, name), np.float64), 3).tolist())
+                values = triple(getattr(self, name))
             except (TypeError, ValueError):
                 raise OptionError(f"a lattice's {name} is one number or three") from None
             object.__setattr__(self, name, values)

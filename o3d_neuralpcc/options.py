@@ -9,7 +9,7 @@ import numpy as np
 
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.coding.threads import Workers
-from o3d_neuralpcc.coding.wire import Triple
+from o3d_neuralpcc.coding.wire import Triple, triple
 from o3d_neuralpcc.contracts import AttributeCodec, GeometryCodec
 from o3d_neuralpcc.errors import LossError, OptionError
 
@@ -121,8 +121,7 @@ def _precision(precision: Any, cloud: Cloud) -> Triple | None:
         raise OptionError(f"precision must be one positive number or three, not {precision!r}")
     if steps.shape == () and cloud.metadata.get("crs_unit") == "degree":
         raise OptionError("x and y are in degrees and z is not, so precision needs three numbers")
-    x, y, z = np.broadcast_to(steps, 3).tolist()
-    return x, y, z
+    return triple(steps)
 
 
 def _floats(values: Any) -> np.ndarray:

@@ -98,12 +98,6 @@ class Grid:
         return tuple(zip(self.multiple, self.scale, self.divisor, self.offset, self.phase, strict=True))[:width]
 
 
-def triple(values: object) -> Triple:
-    """Three floats, from one number or three."""
-    x, y, z = np.broadcast_to(np.asarray(values, np.float64), 3).tolist()
-    return x, y, z
-
-
 def _readable(array: np.ndarray) -> np.ndarray:
     """A view that Numba types in as few ways as possible, since each way compiles anew."""
     view = array.copy() if array.flags.fnc or not array.flags.aligned else array.view()

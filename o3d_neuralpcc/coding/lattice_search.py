@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from o3d_neuralpcc.coding.lattice import FINEST_STEP, INDEX_LIMIT, Grid, triple
-from o3d_neuralpcc.coding.wire import Triple
+from o3d_neuralpcc.coding.lattice import FINEST_STEP, INDEX_LIMIT, Grid
+from o3d_neuralpcc.coding.wire import Triple, triple
 
 USUAL_DIVISORS = (1.0, 10.0, 100.0, 255.0, 1000.0, 1024.0, 1e4, 65535.0, 65536.0, 1e5, 1e6, 2.0**20, 1e7, 1e8, 1e9)
 """Decimals, colours and fixed-point numbers, coarsest first. Steps such as 1/256 or 2 mm are multiples of these."""

@@ -2,11 +2,19 @@
 
 import struct
 
+import numpy as np
+
 from o3d_neuralpcc.errors import DamagedFileError
 
 Triple = tuple[float, float, float]
 
 LONGEST_VARINT_BYTES = 10
+
+
+def triple(values: object) -> Triple:
+    """Three floats, from one number or three."""
+    x, y, z = np.broadcast_to(np.asarray(values, np.float64), 3).tolist()
+    return x, y, z
 
 
 class Writer:

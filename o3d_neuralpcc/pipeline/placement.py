@@ -9,9 +9,9 @@ import numpy as np
 from o3d_neuralpcc.cloud import Lattice
 from o3d_neuralpcc.coding import lattice_fine
 from o3d_neuralpcc.coding.floats import narrowed
-from o3d_neuralpcc.coding.lattice import COARSEST_STEP, FINEST_STEP, NO_CELL, Grid, triple
+from o3d_neuralpcc.coding.lattice import COARSEST_STEP, FINEST_STEP, NO_CELL, Grid
 from o3d_neuralpcc.coding.lattice_search import find_grid, sits_on
-from o3d_neuralpcc.coding.wire import Reader, Triple, Writer
+from o3d_neuralpcc.coding.wire import Reader, Triple, Writer, triple
 from o3d_neuralpcc.errors import DamagedFileError
 
 LARGEST_MULTIPLE = 2.0**40
