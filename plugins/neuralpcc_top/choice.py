@@ -22,13 +22,13 @@ def choose_models(octree: Octree, weights: object) -> tuple[list[bytes], int]:
     """The files of one or two models, and the height from which on down the last one codes."""
     if weights is not None:
         return [_read_weights(weights)], len(octree.codes)
-    dense_scales, height = _dense_scales(octree), len(octree.codes)
+    dense_scales, height = count_dense_scales(octree), len(octree.codes)
     if dense_scales in (0, height):
         return [_shipped(DENSE if dense_scales else SPARSE)], height
     return [_shipped(DENSE), _shipped(SPARSE)], height - dense_scales
 
 
-def _dense_scales(octree: Octree) -> int:
+def count_dense_scales(octree: Octree) -> int:
     """How many scales, from the root down, show a surface. Most clouds do when seen from far enough."""
     counts = [len(codes) for codes in octree.codes] + [len(octree.leaves)]
     growth = [children / voxels for voxels, children in itertools.pairwise(counts)]
@@ -36,6 +36,10 @@ def _dense_scales(octree: Octree) -> int:
     if full == 0 or counts[full - 1] < max(PLAIN_BELOW, _DENSE_SHARE * sum(counts[:-1])):
         return 0
     return full + len(list(itertools.takewhile(lambda children: children >= _THIN_CHILDREN, growth[full:])))
+
+
+def sparse_model() -> Model:
+    return parse_model(_shipped(SPARSE))
 
 
 def find_models(hashes: Sequence[str], weights: object) -> list[Model]:

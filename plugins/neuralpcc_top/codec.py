@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from neuralpcc_top.choice import choose_models, find_models
+from neuralpcc_top.choice import choose_models, count_dense_scales, find_models, sparse_model
 from neuralpcc_top.model import hash_of, parse_model
 from neuralpcc_top.octree import Codes, Octree, Voxels, build_octree
 from neuralpcc_top.order import OrderEncoder, decode_order
@@ -32,8 +32,8 @@ class _Plan:
         self.octree = octree = build_octree(job.cells)
         self.viewpoint = np.array(job.origin)
         # A shipped model judges viewpoints, since during a bid the caller's `weights` may be another codec's.
-        if (model := parse_model(choose_models(octree, None)[0][0])).shape.features == "sparse":
-            self.viewpoint = find_viewpoint(job.cells, octree, self.viewpoint, model, job.workers)
+        if count_dense_scales(octree) == 0:
+            self.viewpoint = find_viewpoint(job.cells, octree, self.viewpoint, sparse_model(), job.workers)
         leaf_of_row = octree.leaf_of_rank
         if job.keep_order:
             leaf_of_row = np.empty_like(leaf_of_row)

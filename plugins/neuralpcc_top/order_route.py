@@ -26,6 +26,7 @@ from neuralpcc_top.order_chart import (
 from neuralpcc_top.order_grid import FAR, MARGIN, MOST_BANDS
 from neuralpcc_top.order_tracks import QUEUE_TRACKS
 from neuralpcc_top.order_walk import INTERLEAVED, MOST_LIFT, ONE_LINE, WITH_IDLE, Route
+from neuralpcc_top.sampling import scattered_rows
 
 _FEWEST_ROWS = 64
 _PROBES, _PROBE_STEPS = 256, 8  # short runs of rows
@@ -69,9 +70,9 @@ def choose_route(cells: NDArray[np.int64], leaf_of_row: NDArray[np.int32], origi
 
 
 def _runs(leaf_of_row: NDArray[np.int32], count: int, length: int) -> NDArray[np.int32]:
-    """Runs of rows from all over the cloud, at uneven gaps so as not to fall in step with its lines."""
+    """Runs of rows from all over the cloud."""
     length = min(length, len(leaf_of_row))
-    firsts = (np.arange(count) * 40503 % 65536) * (len(leaf_of_row) - length) >> 16  # the golden ratio
+    firsts = scattered_rows(count, len(leaf_of_row) - length)
     return leaf_of_row[firsts[:, None] + np.arange(length)]
 
 

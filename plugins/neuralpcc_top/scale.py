@@ -79,7 +79,7 @@ class Scale:
         if self.parent is not None:
             self.parent.parent = None
 
-    @_Kept
+    @property
     def strands(self) -> list[tuple[int, int]]:
         """The first row of each strand, and the row past its last. An even number keeps two cores busy."""
         count = 1 if len(self) < _ONE_STRAND_BELOW else min(2 * -(-len(self) // (2 * _STRAND_ROWS)), MOST_STRANDS)

@@ -5,6 +5,7 @@ import numpy as np
 from neuralpcc_top.model import Model
 from neuralpcc_top.octree import Octree, Voxels
 from neuralpcc_top.predictor import Predictor
+from neuralpcc_top.sampling import scattered_rows
 from neuralpcc_top.scale import known_scales
 from neuralpcc_top.symmetry import TURNED_CODES
 from o3d_neuralpcc.coding.distributions import rough_log2, softmax_cdfs
@@ -24,7 +25,7 @@ def find_viewpoint(cells: Voxels, octree: Octree, origin: np.ndarray, model: Mod
     """The origin if it lies among the points or suits them, and otherwise the result of a search from their middle."""
     if len(octree.leaves) < _FEWEST_CELLS:
         return origin
-    sample = cells[np.arange(_SAMPLE_POINTS) * 40503 % 65536 * len(cells) >> 16]  # the golden ratio
+    sample = cells[scattered_rows(_SAMPLE_POINTS, len(cells))]
     middle = np.sort(sample, axis=0)[_SAMPLE_POINTS // 2]
     reach = int(np.sort(np.abs(sample - middle).max(axis=1))[_SAMPLE_POINTS // 2])
     if np.abs(origin - middle).max() <= reach:
