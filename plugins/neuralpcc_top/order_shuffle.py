@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from neuralpcc_top.order_steps import code_choice, start
+from o3d_neuralpcc.coding.adaptive import code_choice, start
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.range_coder import Coder, Words, finish_encoding, words_of

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuralpcc_top.order_chart import ACROSS, ALONG, wrapped
-from neuralpcc_top.order_steps import Odds, code_bit
+from o3d_neuralpcc.coding.adaptive import Odds, code_bit
 from o3d_neuralpcc.coding.jit import inline
 from o3d_neuralpcc.coding.range_coder import Coder, Words
 

@@ -22,7 +22,6 @@ from neuralpcc_top.order_grid import (
     slot_with,
     window_at,
 )
-from neuralpcc_top.order_steps import SIGNED_CONTEXTS, Odds, bit_length, code_bit, code_signed, even_odds, start
 from neuralpcc_top.order_tracks import (
     CONTINUED,
     QUEUE_TRACKS,
@@ -34,6 +33,7 @@ from neuralpcc_top.order_tracks import (
     code_track,
     new_tracks,
 )
+from o3d_neuralpcc.coding.adaptive import SIGNED_CONTEXTS, Odds, bit_length, code_bit, code_signed, even_odds, start
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
 from o3d_neuralpcc.coding.range_coder import Coder, Words, finish_encoding, words_of

@@ -1,4 +1,4 @@
-"""Coding steps that run in both directions, so that the encoder and the decoder of an order are one walk.
+"""Adaptive coding steps that run in both directions, so that an encoder and its decoder are one walk.
 
 Each step takes the value to write, which the decoder ignores, and returns the value that the stream holds.
 """

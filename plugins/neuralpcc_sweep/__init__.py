@@ -1,0 +1,1 @@
+"""The `sweep` plugin: a spinning LiDAR's scan in the sensor's own terms."""
