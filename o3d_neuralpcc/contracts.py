@@ -9,12 +9,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, runtime_checkable
 
 import numpy as np
 
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.threads import Workers
+
+if TYPE_CHECKING:
+    from o3d_neuralpcc.coding.lattice import Grid
 
 CELL_LIMIT = 2**52
 """Every cell coordinate, and the origin, is smaller than this in magnitude."""
@@ -75,7 +78,8 @@ class Job:
     hints: dict[str, np.ndarray] = field(default_factory=dict)
     """What the geometry codec knows of each point, such as its laser. It fills this alike in `encode` and `decode`.
 
-    A stream with `positions` as context receives it, unless rows without a place (NaN) were kept from that codec.
+    Each array has a row for each point, in stored order. A stream with `positions` as context receives them, with -1
+    (0 for floats and booleans) at the rows that were kept from that codec, such as NaN.
     """
 
 
@@ -84,17 +88,25 @@ class GeometryJob(Job):
     """The points to encode. All are finite, and `merge` has already been applied."""
 
     cells: np.ndarray
-    """C-contiguous, writable (count, 3) int64 in row order, within `CELL_LIMIT`. Cells may repeat."""
+    """C-contiguous, writable (count, 3) int64 in row order, within `CELL_LIMIT`. Cells may repeat.
+
+    A codec that `quantises` gets no rows here, and an `origin` of zeros.
+    """
     origin: tuple[int, int, int]
     """The cell where the coordinates are 0, which for a scan is the sensor."""
     keep_order: bool
     """If false, the codec may store the points in an order of its own."""
     positions: np.ndarray | None = None
-    """For a codec that `quantises`: the same points before quantisation, in their own dtype."""
+    """For a codec that `quantises`: the same points before quantisation, C-contiguous, in their own dtype."""
     precision: tuple[float, float, float] | None = None
     """For a codec that `quantises`: no point may move more than half this vector's length. None means bit for bit."""
+    find_grid: Callable[[], "Grid | None"] = lambda: None
+    """For a codec that `quantises`: the lattice that `positions` sit on, if any. The search runs once, on demand.
+
+    Its `values_of`, in the dtype of `coding.floats.narrowed(positions)`, meets nearly all of them, but not always all.
+    """
     notes: dict[str, Any] = field(default_factory=dict)
-    """The codec's own, and the same in `bid` and `encode`, so that it need not work anything out twice."""
+    """The codec's own, and the same in `bid`, `estimate` and `encode`, so that it need not work anything out twice."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +169,18 @@ class GeometryCodec(Codec, ABC):
 
     @abstractmethod
     def bid(self, job: GeometryJob) -> float | None:
-        """Cheaply estimate the payload in bits. With None, the codec is used only when the caller names it."""
+        """Guess the payload in bits, at next to no cost. With None, the codec is used only when the caller names it.
+
+        A guess may be up to a quarter too high. One that is too low costs only time: every codec that may still give
+        the smallest stream is asked to `estimate` and then to `encode`.
+        """
+
+    def estimate(self, job: GeometryJob) -> float | None:
+        """A closer figure, at most 2% too high, or None. It is asked once at most, and only if a rival comes near.
+
+        Like a bid, it is the same on every machine and for any number of threads.
+        """
+        return None
 
     @abstractmethod
     def encode(self, job: GeometryJob) -> Encoded:
