@@ -15,7 +15,7 @@ MODEL = "0123456789abcdef"
 
 
 class Spy(PlainGeometry):
-    """Wins every bid, keeps its jobs, and uses a model, an entropy coder, context and hints."""
+    """Keeps its jobs, and uses a model, an entropy coder, context and hints."""
 
     name = "spy"
     options = ("weights", "entropy_coder")
@@ -25,9 +25,6 @@ class Spy(PlainGeometry):
 
     def context(self, attributes):
         return ["time"]
-
-    def bid(self, job):
-        return 0
 
     def encode(self, job):
         self.jobs.append(job)
@@ -156,7 +153,7 @@ def test_a_name_clash_is_an_error(cloud, plug_in):
 
 def test_a_file_names_the_codec_and_version_it_needs(cloud, plug_in):
     plug_in(spy := Spy())
-    data = npcc.encode(cloud)
+    data = npcc.encode(cloud, geometry="spy")
     spy.version = 2
     with pytest.raises(npcc.PluginError, match="version 1 of the geometry codec 'spy'"):
         npcc.decode(data)
@@ -170,7 +167,7 @@ def test_a_codec_gets_its_job_and_its_records_back(plug_in):
     plug_in(spy := Spy())
     lattice = npcc.Lattice(0.5, (10, -20, 0))
     cloud = npcc.Cloud([[11, -19, 1], [np.nan, 0, 0], [12, -18, 2]], {"time": [7, 8, 9]}, lattice)
-    data = npcc.encode(cloud, precision=1, weights="model")
+    data = npcc.encode(cloud, geometry="spy", precision=1, weights="model")
     npcc.decode(data, weights="other", fields=[])
     encoding, decoding = spy.jobs
     assert encoding.cells.tolist() == [[1, 1, 1], [2, 2, 2]]
@@ -188,7 +185,8 @@ def test_a_codec_gets_its_job_and_its_records_back(plug_in):
 def test_streams_use_other_streams_as_context(cloud, options, with_nan, plug_in):
     plug_in(Spy(), Follower())
     cloud.positions[5] = np.nan if with_nan else 0
-    data, order = npcc.encode(cloud, codecs=dict.fromkeys(cloud.attributes, "follower"), return_order=True, **options)
+    codecs = dict.fromkeys(cloud.attributes, "follower")
+    data, order = npcc.encode(cloud, geometry="spy", codecs=codecs, return_order=True, **options)
     assert any({"colors", "label"} <= set(fields) for fields in codecs_of(data))
     assert_identical(npcc.decode(data, fields="label").attributes["label"], cloud.attributes["label"][order])
 
@@ -218,7 +216,7 @@ def test_a_false_bid_cannot_make_a_file_large(cloud, plug_in):
 
 def test_a_decoder_that_differs_fails_the_checksum(cloud, plug_in, monkeypatch):
     plug_in(spy := Spy())
-    data = npcc.encode(cloud, precision=0.01)
+    data = npcc.encode(cloud, geometry="spy", precision=0.01)
     monkeypatch.setattr(spy, "decode", lambda job: PlainGeometry().decode(job) + 1)
     with pytest.raises(npcc.DamagedFileError, match="decoded values of 'positions'"):
         npcc.decode(data)

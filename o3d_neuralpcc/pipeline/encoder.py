@@ -14,7 +14,8 @@ from o3d_neuralpcc.options import Options
 from o3d_neuralpcc.pipeline.boxes import bounds_of
 from o3d_neuralpcc.pipeline.codecs import LARGEST_EXCESS_BYTES, Candidates, job_basics, stream_of, waves
 from o3d_neuralpcc.pipeline.geometry import GeometryEncoder
-from o3d_neuralpcc.pipeline.placement import Placement, Rows, place_exactly, place_within, rounded_within, take_rows
+from o3d_neuralpcc.pipeline.placement import Placement, Rows, place_within, rounded_within, take_rows
+from o3d_neuralpcc.pipeline.points import Source
 from o3d_neuralpcc.pipeline.rows import merged_rows, split
 
 CHUNKS_PER_THREAD = 2
@@ -74,13 +75,9 @@ class _ChunkEncoder:
     def __init__(
         self, cloud: Cloud, rows: Rows, placement: Placement | None, candidates: Candidates, options: Options
     ) -> None:
-        if placement is None:
-            placement = place_exactly(take_rows(cloud.positions, rows), cloud.lattice)
-        else:
-            placement = placement.of_rows(rows)
-        self._count, self._options = len(placement.cells), options
-        self._geometry = GeometryEncoder(cloud.positions, rows, placement, options)
-        self._ranked_geometry = self._geometry.rank(candidates.geometry)
+        source = Source(cloud.positions, rows, cloud.lattice, placement)
+        self._count, self._options = source.count, options
+        self._geometry = GeometryEncoder(source, candidates.geometry, options)
         # Each field's source values until its stream is done, and then its decoded ones.
         self._values = {name: np.ascontiguousarray(take_rows(field, rows)) for name, field in cloud.attributes.items()}
         self._ranked = {
@@ -108,7 +105,7 @@ class _ChunkEncoder:
     def _plan(self) -> Iterator[StreamPlan]:
         """The geometry's context, the geometry, and the other attributes, each given only what comes before it."""
         attributes = list(self._ranked)
-        wanted = self._ranked_geometry[0].context(attributes) if self._ranked_geometry else ()
+        wanted = self._geometry.favourite.context(attributes) if self._geometry.favourite else ()
         early = tuple(name for name in attributes if name in wanted and self._options.keep_order)
         late = [name for name in attributes if name not in early]
         done: set[str] = set()
@@ -127,7 +124,7 @@ class _ChunkEncoder:
     def _encode(self, plan: StreamPlan) -> Stream:
         if plan.fields != (POSITIONS,):
             return self._encode_attributes(plan)
-        geometry = self._geometry.encode(self._ranked_geometry, {name: self._values[name] for name in plan.context})
+        geometry = self._geometry.encode({name: self._values[name] for name in plan.context})
         if geometry.order is not None:
             self._values = {name: take_rows(values, geometry.order) for name, values in self._values.items()}
         self._values[POSITIONS], self._order, self._hints = geometry.positions, geometry.order, geometry.hints

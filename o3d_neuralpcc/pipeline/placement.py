@@ -93,17 +93,31 @@ def take_rows(array: np.ndarray, rows: Rows) -> np.ndarray:
 
 def place_exactly(positions: np.ndarray, lattice: Lattice | None) -> Placement:
     """Cells from which, with what `side` stores, the positions return bit for bit."""
+    return place_on(positions, lattice, grid_under(positions, lattice))
+
+
+def place_on(positions: np.ndarray, lattice: Lattice | None, grid: Grid | None) -> Placement:
+    """`place_exactly`, given what `grid_under` found."""
     if positions.dtype.kind != "f":
         return _snapped(Scheme(Mode.GRID), positions)
-    if lattice is not None and sits_on(grid := _grid_of(lattice), _as_floats(positions)):
+    if lattice is not None and grid == _grid_of(lattice):
         return _snapped(Scheme(Mode.LATTICE, positions.itemsize < 8, grid), positions)
     floats = narrowed(_as_floats(positions))
     narrow, exponent = floats.itemsize < 8, lattice_fine.fine_exponent(floats)
-    if found := find_grid(floats):
-        low_bits = min(exponent - math.frexp(max(found.steps))[1] + 1, 52)
-        return _snapped(Scheme(Mode.LATTICE, narrow, found, low_bits if low_bits >= FEWEST_NOISE_BITS else 0), floats)
+    if grid is not None:
+        low_bits = min(exponent - math.frexp(max(grid.steps))[1] + 1, 52)
+        return _snapped(Scheme(Mode.LATTICE, narrow, grid, low_bits if low_bits >= FEWEST_NOISE_BITS else 0), floats)
     cells, missing = lattice_fine.fine_cells(floats, exponent)
     return Placement(Scheme(Mode.FINE, narrow, exponent=exponent), cells, not missing)
+
+
+def grid_under(positions: np.ndarray, lattice: Lattice | None) -> Grid | None:
+    """The lattice that positions sit on: the one declared, or else one that a search finds."""
+    if positions.dtype.kind != "f":
+        return Grid()
+    if lattice is not None and sits_on(grid := _grid_of(lattice), _as_floats(positions)):
+        return grid
+    return find_grid(narrowed(_as_floats(positions)))
 
 
 def place_within(positions: np.ndarray, lattice: Lattice | None, precision: Triple) -> tuple[Placement, Lattice | None]:

@@ -21,7 +21,7 @@ def read_unplaced(reader: Reader, count: int, dtype: np.dtype) -> tuple[np.ndarr
 
 
 def with_unplaced(placed: np.ndarray, rows: np.ndarray, unplaced: np.ndarray) -> np.ndarray:
-    """All positions of a chunk, with the unplaced ones at their rows."""
+    """All rows of a chunk, with the unplaced ones at their rows."""
     if len(rows) == 0:
         return placed
     source = np.ones(len(placed) + len(rows), np.int64)
