@@ -4,6 +4,7 @@ Each codec has a floor, the fewest bits that it may need. A bid gives a loose on
 the truth. Only the codec with the lowest floor takes its next step, until the best stream is below all floors.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,40 +31,23 @@ class Contest:
     ) -> None:
         self._entries = [_Entry(codec, job, bits) for codec, job in jobs if (bits := codec.bid(job)) is not None]
         self._side_bits = side_bits
-        self._mixed = len({entry.codec.quantises for entry in self._entries}) > 1
-
-    def favourite(self) -> GeometryCodec | None:
-        """The codec to run first."""
-        # Among codecs of one kind, the side data is much the same.
-        floor = self._floor if self._mixed else lambda entry: entry.payload_bits / entry.slack
-        while True:
-            self._entries.sort(key=floor)
-            if len(self._entries) < 2:
-                break
-            first, second = self._entries[:2]
-            if first.estimated or floor(first) * BID_SLACK**2 <= floor(second):
-                break
-            self._estimate(first)
-        return self._entries[0].codec if self._entries else None
+        self._entries.sort(key=lambda entry: entry.payload_bits)
+        self.bidders = [entry.codec for entry in self._entries]
 
     def runners(self, bits_to_beat: Callable[[], float]) -> Iterator[GeometryCodec]:
-        """The favourite, and then each codec that may still beat the best stream so far."""
-        if self._entries:
-            yield self._entries.pop(0).codec
+        """Each codec that may still beat the best stream so far, when its turn comes."""
         while self._entries:
             self._entries.sort(key=self._floor)
-            if self._floor(self._entries[0]) >= bits_to_beat():
+            first, floor = self._entries[0], self._floor(self._entries[0])
+            if floor >= bits_to_beat():
                 return
-            if self._entries[0].estimated:
+            is_far_ahead = floor * BID_SLACK**2 <= min(map(self._floor, self._entries[1:]), default=math.inf)
+            if first.estimated or (is_far_ahead and len(self._entries) == len(self.bidders)):
                 yield self._entries.pop(0).codec
-            else:
-                self._estimate(self._entries[0])
+                continue
+            first.estimated = True
+            if (bits := first.codec.estimate(first.job)) is not None:
+                first.payload_bits, first.slack = bits, 1.0
 
     def _floor(self, entry: _Entry) -> float:
         return entry.payload_bits / entry.slack + self._side_bits(entry.codec, entry.estimated)
-
-    @staticmethod
-    def _estimate(entry: _Entry) -> None:
-        entry.estimated = True
-        if (bits := entry.codec.estimate(entry.job)) is not None:
-            entry.payload_bits, entry.slack = bits, 1.0

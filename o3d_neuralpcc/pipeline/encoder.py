@@ -105,7 +105,7 @@ class _ChunkEncoder:
     def _plan(self) -> Iterator[StreamPlan]:
         """The geometry's context, the geometry, and the other attributes, each given only what comes before it."""
         attributes = list(self._ranked)
-        wanted = self._geometry.favourite.context(attributes) if self._geometry.favourite else ()
+        wanted = self._geometry.context(attributes)
         early = tuple(name for name in attributes if name in wanted and self._options.keep_order)
         late = [name for name in attributes if name not in early]
         done: set[str] = set()

@@ -42,17 +42,22 @@ class GeometryEncoder:
         able = [codec for codec in codecs if codec.name in self._jobs]
         bidders = able if options.geometry is None else []
         self._contest = Contest([(codec, self._jobs[codec.name]) for codec in bidders], self._remainder_bits)
-        self.favourite = self._contest.favourite() if bidders else next(iter(able), None)
-        """The codec that runs first, and the only one that gets context."""
+        self._codecs = self._contest.bidders if options.geometry is None else able
+        self._wanted: dict[str, Sequence[str]] = {}
+
+    def context(self, attributes: Sequence[str]) -> Sequence[str]:
+        """The attributes to code first: those of the lowest bidder that asks for any."""
+        self._wanted = {codec.name: codec.context(attributes) for codec in self._codecs}
+        return next(filter(None, self._wanted.values()), ())
 
     def encode(self, context: Mapping[str, np.ndarray]) -> Geometry:
         """The smallest stream, which unless a codec is named never outgrows the raw positions."""
-        if self.favourite is not None and self._options.geometry is not None:
-            return self._encode_by(self.favourite, context)
+        if self._codecs and self._options.geometry is not None:
+            return self._encode_by(self._codecs[0], context)
         best: Geometry | None = None
         bits_to_beat = 8 * (3 * self._source.count * self._source.dtype.itemsize + LARGEST_EXCESS_BYTES)
         for codec in self._contest.runners(lambda: bits_to_beat):  # noqa: B023 (it follows the loop's updates)
-            geometry = self._encode_by(codec, context if codec is self.favourite else {})
+            geometry = self._encode_by(codec, context)
             if (bits := stored_bits(geometry.stream)) < bits_to_beat:
                 best, bits_to_beat = geometry, bits
         return best or self._store_raw()
@@ -65,6 +70,7 @@ class GeometryEncoder:
 
     def _encode_by(self, codec: GeometryCodec, context: Mapping[str, np.ndarray]) -> Geometry:
         points = self._points[codec.quantises]
+        context = {name: values for name, values in context.items() if name in self._wanted[codec.name]}
         job = replace(
             self._jobs[codec.name], context={name: take_rows(values, points.placed) for name, values in context.items()}
         )

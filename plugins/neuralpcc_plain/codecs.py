@@ -6,9 +6,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from neuralpcc_plain.columns import columns_size, read_columns, write_columns
+from neuralpcc_plain.sorting import order_by_axes, sorted_sample
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, DecodeJob, Encoded, GeometryCodec, GeometryJob
+
+CELLS_HEADER_BYTES, FIELD_HEADER_BYTES = 96, 24
+"""About what the planes cost, however few rows they hold."""
+
+SHARE_OF_SAMPLE = 0.5
+"""A sample misses the repeats that zstd finds in a regular cloud. A low bid costs only one quick encoding."""
 
 
 class PlainGeometry(GeometryCodec):
@@ -18,12 +25,16 @@ class PlainGeometry(GeometryCodec):
     version = 1
 
     def bid(self, job: GeometryJob) -> float:
-        return 8 * columns_size(job.cells)
+        orders = [job.cells] if job.keep_order else [job.cells, sorted_sample(job.cells)]
+        row_bytes = min(
+            (columns_size(sample) - CELLS_HEADER_BYTES) / len(sample) for sample in map(sample_rows, orders)
+        )
+        return 8 * max(row_bytes, 0) * job.count * SHARE_OF_SAMPLE
 
     def encode(self, job: GeometryJob) -> Encoded:
         cells, order = job.cells, None
         if not job.keep_order:
-            by_axes = np.lexsort(cells.T[::-1])
+            by_axes = order_by_axes(cells)
             ordered = cells.take(by_axes, axis=0)
             if columns_size(ordered) < columns_size(cells):
                 cells, order = ordered, by_axes
@@ -47,7 +58,8 @@ class PlainAttributes(AttributeCodec):
     def bid(self, job: AttributeJob) -> float:
         (values,) = job.fields.values()
         sample = sample_rows(values)
-        return 8 * len(_encode(sample)) * len(values) / len(sample)
+        size = len(_encode(sample))
+        return 8 * (size + max(size - FIELD_HEADER_BYTES, 0) * (len(values) / len(sample) - 1))
 
     def encode(self, job: AttributeJob) -> Encoded:
         (values,) = job.fields.values()

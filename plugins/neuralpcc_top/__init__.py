@@ -18,9 +18,14 @@ class TopCodec(GeometryCodec):
     options = ("weights", "entropy_coder")
 
     def bid(self, job: GeometryJob) -> float:
-        from neuralpcc_top.codec import bid
+        from neuralpcc_top.bid import bid
 
         return bid(job)
+
+    def estimate(self, job: GeometryJob) -> float | None:
+        from neuralpcc_top.bid import estimate
+
+        return estimate(job)
 
     def encode(self, job: GeometryJob) -> Encoded:
         from neuralpcc_top.codec import encode

@@ -1,62 +1,53 @@
 """Encodes and decodes a `top` stream: the root, the small scales as they are, the strands, and the rows' order."""
 
-import math
-
 import numpy as np
 
 from neuralpcc_top.choice import choose_models, count_dense_scales, find_models, sparse_model
 from neuralpcc_top.model import hash_of, parse_model
 from neuralpcc_top.octree import Codes, Octree, Voxels, build_octree
 from neuralpcc_top.order import OrderEncoder, decode_order
-from neuralpcc_top.order_chart import SPINNING
-from neuralpcc_top.scale import MOST_STRANDS, PLAIN_BELOW, Scale
+from neuralpcc_top.scale import MOST_STRANDS, Scale
 from neuralpcc_top.viewpoint import find_viewpoint
 from neuralpcc_top.walk import Exchange, walk
-from o3d_neuralpcc.coding.distributions import rough_log2
+from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import CELL_LIMIT, DecodeJob, Encoded, EntropyCoder, GeometryJob, SymbolEncoder
 from o3d_neuralpcc.errors import DamagedFileError
 
 DEFAULT_ENTROPY_CODER = "range"
 _MOST_HEIGHT = CELL_LIMIT.bit_length()  # signed cells span twice the limit
-_HEADER_BITS = 256
-_BID_CODES = 4096  # sampled from each scale
-_SHARE_LEFT = 0.65  # of the codes' entropy in a LiDAR scan
-_LEAST_BITS_A_CODE = 0.25
 
 
-class _Plan:
-    """What the bid and the encoder both need."""
+class Plan:
+    """What the estimate and the encoder both need."""
 
     def __init__(self, job: GeometryJob) -> None:
         self.octree = octree = build_octree(job.cells)
         self.viewpoint = np.array(job.origin)
-        # A shipped model judges viewpoints, since during a bid the caller's `weights` may be another codec's.
+        # A shipped model judges viewpoints, so that the plan does not depend on the caller's `weights`.
         if count_dense_scales(octree) == 0:
             self.viewpoint = find_viewpoint(job.cells, octree, self.viewpoint, sparse_model(), job.workers)
         leaf_of_row = octree.leaf_of_rank
         if job.keep_order:
             leaf_of_row = np.empty_like(leaf_of_row)
             leaf_of_row[octree.row_of_rank] = octree.leaf_of_rank
-        self.order = OrderEncoder(octree.leaves, leaf_of_row, self.viewpoint, job.keep_order)
+        self._order = OrderEncoder(octree.leaves, leaf_of_row, self.viewpoint, job.keep_order)
+        self._coded_order: bytes | None = None
 
+    @staticmethod
+    def of(job: GeometryJob) -> "Plan":
+        if "plan" not in job.notes:
+            job.notes["plan"] = Plan(job)
+        return job.notes["plan"]
 
-def bid(job: GeometryJob) -> float:
-    """The entropy of each scale's codes, less what the network usually saves, and a guess at the order."""
-    plan = job.notes["plan"] = _Plan(job)
-    is_survey_or_image = plan.order.route is not None and plan.order.route.chart.kind != SPINNING
-    bits = _HEADER_BITS + plan.order.rough_bits()
-    for codes in plan.octree.codes:
-        counts = np.bincount(codes[:: 1 + len(codes) // _BID_CODES])
-        shares = counts[counts > 0] / counts.sum()
-        entropy = -math.fsum(shares * rough_log2(shares))
-        predicted = max(entropy * (1.0 if is_survey_or_image else _SHARE_LEFT), _LEAST_BITS_A_CODE)
-        bits += len(codes) * (8 if len(codes) < PLAIN_BELOW else predicted)
-    return bits
+    def coded_order(self, workers: Workers) -> bytes:
+        if self._coded_order is None:
+            self._coded_order = self._order.encode(workers)
+        return self._coded_order
 
 
 def encode(job: GeometryJob) -> Encoded:
-    plan: _Plan = job.notes.get("plan") or _Plan(job)
+    plan = Plan.of(job)
     octree, height = plan.octree, len(plan.octree.codes)
     files, last_model_height = choose_models(octree, job.options.get("weights"))
     coder = job.find_entropy_coder(job.options.get("entropy_coder", DEFAULT_ENTROPY_CODER))
@@ -68,7 +59,7 @@ def encode(job: GeometryJob) -> Encoded:
         return b"".join(side.plain_codes)
 
     # The first scales are too small to share between threads, so the order is coded meanwhile.
-    plain_codes, order = job.workers.map(lambda task: task(), [encode_octree, lambda: plan.order.encode(job.workers)])
+    plain_codes, order = job.workers.map(lambda task: task(), [encode_octree, lambda: plan.coded_order(job.workers)])
 
     payload = Writer()
     for number in (job.keep_order, height, last_model_height, octree.shift.bit_length(), *octree.root[0].tolist()):

@@ -7,7 +7,6 @@ sensor's cell. The stream is described in docs/order.md.
 import numpy as np
 from numpy.typing import NDArray
 
-from neuralpcc_top.order_chart import PLAN
 from neuralpcc_top.order_route import choose_route
 from neuralpcc_top.order_shuffle import decode_shuffle, encode_shuffle, shuffle_bits
 from neuralpcc_top.order_sorted import SORTS, decode_counts, encode_counts, find_sort, sorted_leaves
@@ -17,7 +16,6 @@ from o3d_neuralpcc.coding.wire import Reader, Writer
 
 # The methods that follow the sorts.
 _SHUFFLED, _WALKED = len(SORTS), len(SORTS) + 1
-_PLAN_BITS_A_ROW, _SENSOR_BITS_A_ROW = 7, 1  # what a walk typically costs
 
 
 class OrderEncoder:
@@ -29,11 +27,6 @@ class OrderEncoder:
         self._rows, self._count, self._keep_order = (cells, leaf_of_row, origin), len(leaf_of_row), keep_order
         self._sort = find_sort(cells, leaf_of_row) if keep_order else 0
         self.route = choose_route(*self._rows) if self._sort is None else None
-
-    def rough_bits(self) -> float:
-        if self.route is not None:
-            return self._count * (_PLAN_BITS_A_ROW if self.route.chart.kind == PLAN else _SENSOR_BITS_A_ROW)
-        return shuffle_bits(self._count) if self._sort is None else 0
 
     def encode(self, workers: Workers) -> bytes:
         if self._sort is not None:
