@@ -191,6 +191,34 @@ def test_streams_use_other_streams_as_context(cloud, options, with_nan, plug_in)
     assert_identical(npcc.decode(data, fields="label").attributes["label"], cloud.attributes["label"][order])
 
 
+@pytest.mark.parametrize("keep_order", [True, False])
+def test_hints_are_blank_at_rows_without_a_place(cloud, keep_order, plug_in):
+    seen = []
+
+    class Hinter(Spy):
+        def encode(self, job):
+            job.hints["ones"] = np.ones((job.count, 2), np.float32)
+            return super().encode(job)
+
+        def decode(self, job):
+            job.hints["ones"] = np.ones((job.count, 2), np.float32)
+            return super().decode(job)
+
+    class Watcher(Follower):
+        def mask(self, job):
+            seen.append(job)
+            return super().mask(job)
+
+    plug_in(Hinter(), Watcher())
+    cloud.positions[[0, 7]] = np.nan
+    npcc.decode(npcc.encode(cloud, geometry="spy", codecs={"label": "follower"}, precision=0.1, keep_order=keep_order))
+    assert len(seen) == 2
+    for job in seen:
+        positions = job.context["positions"]
+        assert_identical(job.hints["x"], np.nan_to_num(np.rint(positions[:, 0] / 0.1), nan=-1).astype(np.int64))
+        assert_identical(job.hints["ones"], np.isfinite(positions[:, :2]).astype(np.float32))
+
+
 def test_a_codec_may_quantise_for_itself(cloud, plug_in):
     plug_in(Halves())
     cloud.positions[5] = np.inf

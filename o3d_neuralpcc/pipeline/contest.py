@@ -4,7 +4,6 @@ Each codec has a floor, the fewest bits that it may need. A bid gives a loose on
 the truth. Only the codec with the lowest floor takes its next step, until the best stream is below all floors.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -41,8 +40,9 @@ class Contest:
             first, floor = self._entries[0], self._floor(self._entries[0])
             if floor >= bits_to_beat():
                 return
-            is_far_ahead = floor * BID_SLACK**2 <= min(map(self._floor, self._entries[1:]), default=math.inf)
-            if first.estimated or (is_far_ahead and len(self._entries) == len(self.bidders)):
+            none_has_run = len(self._entries) == len(self.bidders)
+            is_far_ahead = none_has_run and all(floor * BID_SLACK <= self._floor(rival) for rival in self._entries[1:])
+            if first.estimated or is_far_ahead:
                 yield self._entries.pop(0).codec
                 continue
             first.estimated = True

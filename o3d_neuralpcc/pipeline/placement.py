@@ -11,12 +11,16 @@ from o3d_neuralpcc.coding import lattice_fine
 from o3d_neuralpcc.coding.floats import narrowed
 from o3d_neuralpcc.coding.lattice import COARSEST_STEP, FINEST_STEP, NO_CELL, Grid
 from o3d_neuralpcc.coding.lattice_search import find_grid, sits_on
+from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Reader, Triple, Writer, triple
 from o3d_neuralpcc.errors import DamagedFileError
 
 LARGEST_MULTIPLE = 2.0**40
 FEWEST_NOISE_BITS = 4
 """A lattice this many bits finer than the fine grid has its low bits stored as they are."""
+
+CLOSE_ROWS_SHARE = 0.6
+"""With this share of a sample near the next row, the median spacing is surely small."""
 
 Rows = slice | np.ndarray
 
@@ -103,10 +107,10 @@ def place_on(positions: np.ndarray, lattice: Lattice | None, grid: Grid | None) 
     if lattice is not None and grid == _grid_of(lattice):
         return _snapped(Scheme(Mode.LATTICE, positions.itemsize < 8, grid), positions)
     floats = narrowed(_as_floats(positions))
-    narrow, exponent = floats.itemsize < 8, lattice_fine.fine_exponent(floats)
+    narrow = floats.itemsize < 8
     if grid is not None:
-        low_bits = min(exponent - math.frexp(max(grid.steps))[1] + 1, 52)
-        return _snapped(Scheme(Mode.LATTICE, narrow, grid, low_bits if low_bits >= FEWEST_NOISE_BITS else 0), floats)
+        return _snapped(Scheme(Mode.LATTICE, narrow, grid, _noise_bits(floats, max(grid.steps))), floats)
+    exponent = lattice_fine.fine_exponent(floats)
     cells, missing = lattice_fine.fine_cells(floats, exponent)
     return Placement(Scheme(Mode.FINE, narrow, exponent=exponent), cells, not missing)
 
@@ -166,6 +170,20 @@ def rounded_within(snapped: np.ndarray, source: np.ndarray, dtype: np.dtype, pre
         for nearer in (np.nextafter(rounded, nearest), nearest):
             rounded = np.where(too_far(rounded), nearer, rounded)
         return snapped if too_far(rounded).any() else rounded
+
+
+def _noise_bits(floats: np.ndarray, step: float) -> int:
+    """How many low bits of a lattice's cells lie below the fine grid, if enough do."""
+    step_exponent = math.frexp(step)[1]
+    with np.errstate(all="ignore"):
+        squares = (np.diff(sample_rows(floats), axis=0).astype(np.float64) ** 2).T
+    distances = np.sqrt(squares[0] + squares[1] + squares[2])
+    # A point's nearest neighbour is no farther than the next row, which spares most scans the search for it.
+    least_spacing = math.ldexp(1, step_exponent + FEWEST_NOISE_BITS + 1)
+    if np.count_nonzero((distances > 0) & (distances < least_spacing)) > CLOSE_ROWS_SHARE * len(distances):
+        return 0
+    low_bits = min(lattice_fine.fine_exponent(floats) - step_exponent + 1, 52)
+    return low_bits if low_bits >= FEWEST_NOISE_BITS else 0
 
 
 def _grid_of(lattice: Lattice) -> Grid:
