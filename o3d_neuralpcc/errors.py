@@ -46,3 +46,12 @@ def naming(filename: str | None) -> Iterator[None]:
     except Error as error:
         error.filename = error.filename or filename
         raise
+
+
+@contextlib.contextmanager
+def needing_torch() -> Iterator[None]:
+    """Around the import of a codec's training code."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PluginError(f'training needs {error.name}: run `pip install ".[train]"` in the project') from None

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 import o3d_neuralpcc as npcc
-from neuralpcc_top.model import parse_model
+from neuralpcc_top.model import MODELS
 from neuralpcc_top.predictor import Predictor
 from neuralpcc_top.shape import NETWORKS, Shape
 from neuralpcc_top.symmetry import TURNED_CODES
@@ -51,14 +51,14 @@ def test_executor_equals_torch_exactly(shape, gain, positions):
     network = random_network(shape, gain)
     import torch
 
-    from neuralpcc_top.torch_network import Arithmetic
+    from o3d_neuralpcc.training.layers import Arithmetic
 
     scales = list(predicted_scales(np.rint(positions / 0.25).astype(np.int64), np.zeros(3), shape))
     expected = [
         logits.detach().numpy() * ONE for logits in network(batch_of(scales, shape), Arithmetic(torch.float64, True))
     ]
 
-    model, low, high = parse_model(network.quantised().to_bytes()), [], []
+    model, low, high = MODELS.parse(network.quantised().to_bytes()), [], []
     for scale in scales:
         predictor = Predictor(model, scale)
         hidden, symmetries = predictor.describe(np.arange(len(scale), dtype=np.int32))
@@ -82,7 +82,7 @@ def test_every_shape_codes_a_cloud(shape, positions, tmp_path):
 @pytest.mark.parametrize("name", ["sparse", "dense"])
 def test_shipped_models_are_small_and_of_the_named_shape(name):
     assert len(shipped(name)) < 1_000_000
-    assert parse_model(shipped(name)).shape == NETWORKS[name]
+    assert MODELS.parse(shipped(name)).shape == NETWORKS[name]
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,8 @@ from numpy.typing import NDArray
 from o3d_neuralpcc.coding.jit import inline, kernel
 from o3d_neuralpcc.coding.layers import FRACTION_BITS, ONE, Activations
 from o3d_neuralpcc.coding.range_coder import TOTAL
-from o3d_neuralpcc.coding.vectors import LANE_NUMBERS, LANES, Vector, convert, load, maximum, minimum, shuffler, store
+from o3d_neuralpcc.coding.vectors import LANE_NUMBERS, LANES, Vector, convert, largest, load, minimum, shuffler, store
 
-_swap_1, _swap_2, _swap_4, _swap_8 = (shuffler([lane ^ step for lane in range(LANES)]) for step in (1, 2, 4, 8))
 _raise_1, _raise_2, _raise_4, _raise_8 = (shuffler(range(LANES - step, 2 * LANES - step)) for step in (1, 2, 4, 8))
 _spread_last = shuffler([LANES - 1] * LANES)
 
@@ -24,14 +23,18 @@ def softmax_cdfs(logits: Activations) -> NDArray[np.uint16]:
     """The lower bounds, out of `TOTAL`, of 16 symbols with (n, 16) logits in base 2. No symbol gets an empty span."""
     cdfs = np.empty(logits.shape, np.uint16)
     for at in range(0, logits.size, LANES):
-        row = convert(load(logits, at), np.int32)
-        weights = _power_of_half(_largest(row) - row)
-        ends = _running_sum(weights)
-        # The sums stay within 2**23, so float32 holds them, and one IEEE division and product round alike everywhere.
-        scale = (TOTAL - LANES) / convert(_spread_last(ends, ends), np.float32)
-        bounds = convert(convert(ends - weights, np.float32) * scale, np.int32) + load(LANE_NUMBERS, 0)
-        store(cdfs, at, convert(bounds, np.uint16))
+        store(cdfs, at, convert(softmax_bounds(convert(load(logits, at), np.int32)), np.uint16))
     return cdfs
+
+
+@inline
+def softmax_bounds(logits: Vector) -> Vector:
+    """One row of `softmax_cdfs`, from and to int32."""
+    weights = _power_of_half(largest(logits) - logits)
+    ends = _running_sum(weights)
+    # The sums stay within 2**23, so float32 holds them, and one IEEE division and product round alike everywhere.
+    scale = (TOTAL - LANES) / convert(_spread_last(ends, ends), np.float32)
+    return convert(convert(ends - weights, np.float32) * scale, np.int32) + load(LANE_NUMBERS, 0)
 
 
 @inline
@@ -40,14 +43,6 @@ def _power_of_half(exponents: Vector) -> Vector:
     whole, fraction = exponents >> FRACTION_BITS, exponents & (ONE - 1)
     fall = ((1376 * ONE - 352 * fraction) * fraction) >> FRACTION_BITS
     return (2**19 - fall) >> minimum(whole, 20)
-
-
-@inline
-def _largest(values: Vector) -> Vector:
-    values = maximum(values, _swap_1(values, values))
-    values = maximum(values, _swap_2(values, values))
-    values = maximum(values, _swap_4(values, values))
-    return maximum(values, _swap_8(values, values))
 
 
 @inline

@@ -9,12 +9,19 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's type stubs lack its settings, and describe an intrinsic's definition rather than its use.
 settings: Any = numba.config
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
+# The same holds for NumPy's scalars, which in a kernel are casts.
+int32: Any = np.int32
+uint64: Any = np.uint64
+float32: Any = np.float32
+float64: Any = np.float64
+int64: Any = np.int64
 
 
 def kernel(function: Function) -> Function:

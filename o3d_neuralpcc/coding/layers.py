@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
 from o3d_neuralpcc.coding.products import PRODUCT_ROWS, aligned, multiply_rows, pack_weights
 from o3d_neuralpcc.coding.vectors import LANES, Vector, convert, load, maximum, minimum, store
@@ -20,9 +21,11 @@ FRACTION_BITS = 8
 ONE = 1 << FRACTION_BITS
 ACTIVATION_LIMIT = 32 * ONE - 1
 FINEST_SHIFT = 14
-_TILE_ROWS = 64  # their activations stay in the first cache from layer to layer
+TILE_ROWS = 64  # their activations stay in the first cache from layer to layer
 
 Activations = NDArray[np.int16]
+ChainArrays = tuple[NDArray[np.int16], NDArray[np.int32], NDArray[np.int64]]  # weights, biases, and each layer's sizes
+TileRoom = tuple[Activations, NDArray[np.int32], NDArray[np.int64]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,54 +82,66 @@ class Chain:
     """Layers of one tap, run one after the other."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
-        self._weights = aligned(np.concatenate([layer.packed for layer in layers]))
-        self._biases = aligned(np.concatenate([layer.bias.ravel() for layer in layers]))
-        self._plan = np.array(
-            [(*layer.weights.shape[1:], len(layer.bias), layer.shift, layer.floor) for layer in layers]
+        self.outputs = layers[-1].weights.shape[2]
+        self.arrays: ChainArrays = (
+            aligned(np.concatenate([layer.packed for layer in layers])),
+            aligned(np.concatenate([layer.bias.ravel() for layer in layers])),
+            np.array([(*layer.weights.shape[1:], len(layer.bias), layer.shift, layer.floor) for layer in layers]),
         )
 
     def __call__(self, inputs: Activations, choices: NDArray[np.uint8]) -> Activations:
         """The last layer's outputs. `choices` picks the bias of each row, or is empty for the first bias."""
-        return _run_chain(self._weights, self._biases, self._plan, inputs, choices)
+        return _run_chain(self.arrays, inputs, choices)
+
+    def tile_room(self) -> TileRoom:
+        """What `run_tile` works in."""
+        return _tile_room(self.arrays)
 
 
 @kernel
-def _run_chain(
-    weights: NDArray[np.int16],
-    biases: NDArray[np.int32],
-    plan: NDArray[np.int64],
+def _tile_room(chain: ChainArrays) -> TileRoom:
+    widest = chain[2][:, 1].max()
+    hidden, sums = np.empty((TILE_ROWS, widest), np.int16), np.empty(TILE_ROWS * widest, np.int32)
+    return hidden, sums, np.empty((3, TILE_ROWS), np.int64)
+
+
+@kernel
+def run_tile(
+    chain: ChainArrays,
+    room: TileRoom,
     inputs: Activations,
     choices: NDArray[np.uint8],
-) -> Activations:
-    widest = 0
+    outputs: Activations,
+    first: int,
+    rows: int,
+) -> None:
+    """Run a chain on up to `TILE_ROWS` rows, from `first` on. This is for kernels that cannot wait for more rows."""
+    (weights, biases, plan), (hidden, sums, places), inputs, outputs = borrow((chain, room, inputs, outputs))
+    weights_at = bias_at = 0
     for layer in range(len(plan)):
-        widest = max(widest, plan[layer, 1])
-    outputs = np.empty((len(inputs), plan[-1, 1]), np.int16)
-    hidden = np.empty((_TILE_ROWS, widest), np.int16)
-    sums = np.empty(_TILE_ROWS * widest, np.int32)
-    places = np.empty((3, _TILE_ROWS), np.int64)
-    for first in range(0, len(inputs), _TILE_ROWS):
-        rows = min(_TILE_ROWS, len(inputs) - first)
-        weights_at = bias_at = 0
-        for layer in range(len(plan)):
-            depth, width, bias_rows = plan[layer, 0], plan[layer, 1], plan[layer, 2]
-            for place in range(_TILE_ROWS):
-                row = min(place, rows - 1)  # the last row fills the tile
-                places[0, place] = (first + row if layer == 0 else row) * depth
-                places[1, place] = bias_at
-                places[2, place] = place * width
-            if bias_rows > 1:
-                for row in range(rows):
-                    places[1, row] += choices[first + row] * width
-            multiply_rows(
-                inputs if layer == 0 else hidden, weights, weights_at, depth, width, biases, sums, places, rows
-            )
-            target, target_at = (outputs, first * width) if layer == len(plan) - 1 else (hidden, 0)
-            shift, floor = plan[layer, 3], plan[layer, 4]
-            for item in range(0, rows * width, LANES):
-                store(target, target_at + item, _clip(load(sums, item) >> shift, floor))
-            weights_at += depth * width
-            bias_at += bias_rows * width
+        depth, width, bias_rows = plan[layer, 0], plan[layer, 1], plan[layer, 2]
+        for place in range(-(-rows // PRODUCT_ROWS) * PRODUCT_ROWS):
+            row = min(place, rows - 1)  # the last row fills the products
+            places[0, place] = (first + row if layer == 0 else row) * depth
+            places[1, place] = bias_at
+            places[2, place] = place * width
+        if bias_rows > 1:
+            for row in range(rows):
+                places[1, row] += choices[first + row] * width
+        multiply_rows(inputs if layer == 0 else hidden, weights, weights_at, depth, width, biases, sums, places, rows)
+        target, target_at = (outputs, first * width) if layer == len(plan) - 1 else (hidden, 0)
+        shift, floor = plan[layer, 3], plan[layer, 4]
+        for item in range(0, rows * width, LANES):
+            store(target, target_at + item, _clip(load(sums, item) >> shift, floor))
+        weights_at += depth * width
+        bias_at += bias_rows * width
+
+
+@kernel
+def _run_chain(chain: ChainArrays, inputs: Activations, choices: NDArray[np.uint8]) -> Activations:
+    outputs, room = np.empty((len(inputs), chain[2][-1, 1]), np.int16), _tile_room(chain)
+    for first in range(0, len(inputs), TILE_ROWS):
+        run_tile(chain, room, inputs, choices, outputs, first, min(TILE_ROWS, len(inputs) - first))
     return outputs
 
 
@@ -140,7 +155,7 @@ def _convolve(
     neighbours: NDArray[np.int32],
     residual: Activations,
 ) -> Activations:
-    tile_rows = 4 * _TILE_ROWS  # most taps are absent, so a tile needs more rows to fill the products
+    tile_rows = 4 * TILE_ROWS  # most taps are absent, so a tile needs more rows to fill the products
     depth, width = inputs.shape[1], bias.shape[1]
     outputs = np.empty((len(neighbours), width), np.int16)
     sums = np.zeros((tile_rows + 1) * width, np.int32)

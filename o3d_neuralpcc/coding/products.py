@@ -34,6 +34,11 @@ def aligned(values: np.ndarray) -> np.ndarray:
     return copy
 
 
+def aligned_rows(rows: int, width: int, dtype: type) -> np.ndarray:
+    """A table of zeros that starts on a cache line."""
+    return aligned(np.zeros(rows * width, dtype)).reshape(rows, width)
+
+
 def pack_weights(weights: NDArray[np.int16]) -> NDArray[np.int16]:
     """Lay (taps, inputs, outputs) out as [tap][input pair][output][2]."""
     return aligned(weights.reshape(-1, 2, weights.shape[2]).transpose(0, 2, 1))

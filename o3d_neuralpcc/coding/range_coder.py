@@ -5,21 +5,17 @@ int64. Each step takes the coder and returns the next one, which keeps it in reg
 Kernels should `borrow` the arrays that they pass to these steps.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
 from o3d_neuralpcc.coding.borrow import borrow
-from o3d_neuralpcc.coding.jit import inline, intrinsic, kernel
+from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.vectors import LANES, Vector, convert, count_true, lane, load
 
 PROBABILITY_BITS = 16
 TOTAL = 1 << PROBABILITY_BITS
 WORD_BITS = 24
 MOST_CHOICES = 1 << WORD_BITS  # of one uniform step
-_LANES = 16  # an alphabet of this size is searched in one vector
 _WINDOW_BITS = 56
 _TAIL_BITS = _WINDOW_BITS - WORD_BITS
 
@@ -63,8 +59,8 @@ def start_decoding(words: Words) -> Coder:
 def decode_symbol(coder: Coder, words: Words, cdfs: Cdfs, row: int) -> tuple[Coder, int]:
     """Read a symbol. It lies in the alphabet whatever the words are."""
     height, unit = coder[0], coder[1] >> PROBABILITY_BITS
-    if cdfs.shape[1] == _LANES:
-        symbol = _search_lanes(cdfs, row, unit, height)
+    if cdfs.shape[1] == LANES:
+        symbol = _search_lanes(load(cdfs, row * LANES), unit, height)
     else:
         symbol, left = 0, cdfs.shape[1]
         while left > 1:
@@ -88,6 +84,17 @@ def decode_uniform(coder: Coder, words: Words, choices: int) -> tuple[Coder, int
     unit = coder[1] // choices
     choice = max(0, min(coder[0] // unit, choices - 1))
     return _read(coder, words, unit, choice, 1), choice
+
+
+@inline
+def code_lane(coder: Coder, words: Words, decoding: bool, bounds: Vector, symbol: int) -> tuple[Coder, int]:
+    """Write or read one of `LANES` symbols, whose lower bounds are in an int32 vector."""
+    unit = coder[1] >> PROBABILITY_BITS
+    if decoding:
+        symbol = _search_lanes(bounds, unit, coder[0])
+    start = int(lane(bounds, symbol))
+    size = (lane(bounds, symbol + 1) - 1 & TOTAL - 1) + 1 - start
+    return _read(coder, words, unit, start, size) if decoding else _write(coder, words, unit, start, size), symbol
 
 
 def finish_encoding(coder: Coder, words: Words) -> bytes:
@@ -210,22 +217,6 @@ def _word(words: Words, position: int) -> int:
     return int(words[position]) if position < len(words) else 0
 
 
-@intrinsic
-def _search_lanes(_: Any, cdfs: Any, row: Any, unit: Any, height: Any) -> Any:
-    """How many of the row's `_LANES` bounds, after the first, are at most `height` once multiplied by `unit`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        long, mask = ir.IntType(64), ir.IntType(_LANES)
-        longs = ir.VectorType(long, _LANES)
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.gep(data, [builder.mul(arguments[1], long(_LANES))])
-        bounds = builder.load(builder.bitcast(address, ir.VectorType(ir.IntType(16), _LANES).as_pointer()), align=2)
-        first_lane = ir.VectorType(ir.IntType(32), _LANES)(None)
-        units, heights = (
-            builder.shuffle_vector(builder.insert_element(longs(None), value, long(0)), longs(None), first_lane)
-            for value in arguments[2:]
-        )
-        reached = builder.icmp_unsigned("<=", builder.mul(builder.zext(bounds, longs), units), heights)
-        return builder.zext(builder.ctpop(builder.and_(builder.bitcast(reached, mask), mask(-2))), long)
-
-    return types.int64(cdfs, types.int64, types.int64, types.int64), emit
+@inline
+def _search_lanes(bounds: Vector, unit: int, height: int) -> int:
+    return max(LANES - 1 - count_true(convert(bounds, np.int64) * unit > height), 0)

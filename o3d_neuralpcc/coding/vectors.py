@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from o3d_neuralpcc.coding.jit import intrinsic
+from o3d_neuralpcc.coding.jit import inline, intrinsic
 
 LANES = 16
 LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
@@ -189,6 +189,31 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def lane(_: Any, vector: Any, number: Any) -> Any:
+    """One lane's value. Its number wraps around."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]) -> ir.Value:
+        return builder.extract_element(values[0], builder.and_(values[1], values[1].type(vector.lanes - 1)))
+
+    return vector.dtype(vector, types.int64), emit
+
+
+@intrinsic
+def as_bits(_: Any, mask: Any) -> Any:
+    """The result of a comparison as a number, with lane 0 in the lowest bit."""
+    return types.int64(mask), lambda context, builder, _, values: builder.zext(
+        builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64)
+    )
+
+
+@intrinsic
+def count_true(_: Any, mask: Any) -> Any:
+    return types.int64(mask), lambda context, builder, _, values: builder.zext(
+        builder.ctpop(builder.bitcast(values[0], ir.IntType(mask.lanes))), ir.IntType(64)
+    )
+
+
+@intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """The values in another dtype. Floats truncate towards zero, and must fit."""
     result = VectorType(dtype.dtype, vector.lanes)
@@ -242,6 +267,29 @@ def shuffler(lanes: Sequence[int]) -> Any:
         )
 
     return shuffle
+
+
+join = shuffler(range(LANES))
+"""Two halves as one vector."""
+_swap_1, _swap_2, _swap_4, _swap_8 = (shuffler([lane ^ step for lane in range(LANES)]) for step in (1, 2, 4, 8))
+
+
+@inline
+def largest(values: Vector) -> Vector:
+    """The largest lane, in every lane."""
+    values = maximum(values, _swap_1(values, values))
+    values = maximum(values, _swap_2(values, values))
+    values = maximum(values, _swap_4(values, values))
+    return maximum(values, _swap_8(values, values))
+
+
+@inline
+def total(values: Vector) -> Vector:
+    """The sum of the lanes, in every lane."""
+    values += _swap_1(values, values)
+    values += _swap_2(values, values)
+    values += _swap_4(values, values)
+    return values + _swap_8(values, values)
 
 
 def _emit_bitonic_merge(builder: ir.IRBuilder, keys: ir.Value, run: int) -> ir.Value:

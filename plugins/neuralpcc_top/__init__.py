@@ -6,7 +6,7 @@ import numpy as np
 
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.contracts import DecodeJob, Encoded, GeometryCodec, GeometryJob, TrainingReport, TrainingSettings
-from o3d_neuralpcc.errors import PluginError
+from o3d_neuralpcc.errors import needing_torch
 from o3d_neuralpcc.hookspecs import hookimpl
 
 
@@ -17,7 +17,7 @@ class TopCodec(GeometryCodec):
     version = 1
     options = ("weights", "entropy_coder")
 
-    def bid(self, job: GeometryJob) -> float:
+    def bid(self, job: GeometryJob) -> float | None:
         from neuralpcc_top.bid import bid
 
         return bid(job)
@@ -38,10 +38,8 @@ class TopCodec(GeometryCodec):
         return decode(job)
 
     def train(self, clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, report: TrainingReport) -> None:
-        try:
+        with needing_torch():
             from neuralpcc_top.training import train
-        except ModuleNotFoundError as error:
-            raise PluginError(f'training needs {error.name}: run `pip install ".[train]"` in the project') from None
         train(clouds, settings, report)
 
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from neuralpcc_top.choice import count_dense_scales, sparse_model
 from neuralpcc_top.codec import Plan
-from neuralpcc_top.morton import _spread
+from neuralpcc_top.model import MODELS
+from neuralpcc_top.morton import spread_bits
 from neuralpcc_top.octree import Codes, Octree, Voxels, build_octree
 from neuralpcc_top.scale import PLAIN_BELOW, Scale
 from neuralpcc_top.walk import Exchange, walk
@@ -39,7 +40,9 @@ _NOISY_SHARE = 0.9  # of the codes' entropy
 _NOISY_EXCESS, _PREDICTABLE_EXCESS = 1.06, 1.28
 
 
-def bid(job: GeometryJob) -> float:
+def bid(job: GeometryJob) -> float | None:
+    if not MODELS.suit(job.options.get("weights")):
+        return None
     keys, planes = _keys_of_runs(job.cells)
     keys.sort()
     sizes = _scale_sizes(keys)[min(planes, _KEY_PLANES) :: -1].tolist()
@@ -141,7 +144,7 @@ def _keys_of_runs(cells: Voxels) -> tuple[NDArray[np.int64], int]:
         key = 0
         for axis in range(3):
             cell = flat[np.uint64(3 * row + axis)]
-            key |= _spread(cell & (1 << _KEY_PLANES) - 1) << axis
+            key |= spread_bits(cell & (1 << _KEY_PLANES) - 1) << axis
             magnitudes |= cell ^ cell >> 63
         keys[row] = key
     runs, last = 0, -1

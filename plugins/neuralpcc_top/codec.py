@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from neuralpcc_top.choice import choose_models, count_dense_scales, find_models, sparse_model
-from neuralpcc_top.model import hash_of, parse_model
+from neuralpcc_top.choice import choose_models, count_dense_scales, sparse_model
+from neuralpcc_top.model import MODELS
 from neuralpcc_top.octree import Codes, Octree, Voxels, build_octree
 from neuralpcc_top.order import OrderEncoder, decode_order
 from neuralpcc_top.scale import MOST_STRANDS, Scale
 from neuralpcc_top.viewpoint import find_viewpoint
 from neuralpcc_top.walk import Exchange, walk
+from o3d_neuralpcc.coding.models import hash_of
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import CELL_LIMIT, DecodeJob, Encoded, EntropyCoder, GeometryJob, SymbolEncoder
@@ -55,7 +56,7 @@ def encode(job: GeometryJob) -> Encoded:
 
     def encode_octree() -> bytes:
         root = Scale(octree.root, height, plan.viewpoint + octree.shift, job.workers)
-        walk(root, [parse_model(data) for data in files], last_model_height, job.count, side)
+        walk(root, [MODELS.parse(data) for data in files], last_model_height, job.count, side)
         return b"".join(side.plain_codes)
 
     # The first scales are too small to share between threads, so the order is coded meanwhile.
@@ -76,7 +77,7 @@ def encode(job: GeometryJob) -> Encoded:
 def decode(job: DecodeJob) -> Voxels:
     if not job.models or job.entropy_coder is None:
         raise DamagedFileError("a stream of top names no model or no entropy coder")
-    models = find_models(job.models, job.options.get("weights"))
+    models = [MODELS.find(wanted, job.options.get("weights")) for wanted in job.models]
 
     payload = Reader(job.payload)
     keep_order, height = bool(payload.unsigned(1)), payload.unsigned(_MOST_HEIGHT)

@@ -1,21 +1,17 @@
-"""A trained network in whole numbers, and its safetensors file. A model is known by the hash of that file."""
+"""A trained network in whole numbers, and its file."""
 
 import dataclasses
-import functools
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from neuralpcc_top.shape import Shape
 from o3d_neuralpcc.coding.layers import ACTIVATION_LIMIT, Activations, Chain, Layer
-from o3d_neuralpcc.errors import Error, PluginError
+from o3d_neuralpcc.coding.models import Models, Tensors, model_file
+from o3d_neuralpcc.errors import Error
 
-_SHAPE_TENSOR = "top.shape"  # JSON as bytes, because safetensors reads metadata only from a path
+SPARSE, DENSE = "top_sparse.safetensors", "top_dense.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,52 +25,15 @@ class Model:
         return {name: Chain(self.parts[name]) for name in ("hidden", "low", "high") if self.parts[name]}
 
     def to_bytes(self) -> bytes:
-        tensors = {_SHAPE_TENSOR: np.frombuffer(json.dumps(dataclasses.asdict(self.shape)).encode(), np.uint8)}
-        for name, layers in self.parts.items():
-            for index, layer in enumerate(layers):
-                tensors[f"{name}.{index}.weights"] = np.ascontiguousarray(layer.weights)
-                tensors[f"{name}.{index}.bias"] = np.ascontiguousarray(layer.bias)
-                tensors[f"{name}.{index}.shift"] = np.array([layer.shift], np.int32)
-        return safetensors.numpy.save({**tensors, **self.embeddings})
+        return model_file("top", dataclasses.asdict(self.shape), self.parts, **self.embeddings)
 
 
-@functools.lru_cache(maxsize=8)
-def hash_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
-
-
-@functools.lru_cache(maxsize=8)
-def parse_model(data: bytes) -> Model:
-    """Read a weights file, and check that it fits its shape and that no sum can overflow."""
-    try:
-        return _model_of(safetensors.numpy.load(data))
-    except (safetensors.SafetensorError, Error, ValueError, TypeError) as error:
-        raise PluginError(f"not a usable model for top: {error}") from None
-    except KeyError as error:
-        raise PluginError(f"not a usable model for top: it lacks {error}") from None
-
-
-def _model_of(tensors: dict[str, np.ndarray]) -> Model:
-    def tensor(name: str, dtype: type, *dimensions: int) -> np.ndarray:
-        if tensors[name].dtype != dtype or tensors[name].shape != dimensions:
-            raise Error(f"{name} is not {np.dtype(dtype)} of the shape {dimensions}")
-        return tensors[name].copy()
-
-    settings = json.loads(tensors[_SHAPE_TENSOR].tobytes())
-    shape = Shape(**{**settings, "hidden": tuple(settings["hidden"])})
-    embeddings = {name: tensor(name, np.int16, *dimensions) for name, dimensions in shape.embeddings.items()}
+def _model_of(tensors: Tensors) -> Model:
+    shape = Shape(**{**tensors.shape, "hidden": tuple(tensors.shape["hidden"])})
+    embeddings = {name: tensors.take(name, np.int16, *dimensions) for name, dimensions in shape.embeddings.items()}
     if any(np.abs(table.astype(np.int32)).max() > ACTIVATION_LIMIT for table in embeddings.values()):
         raise Error("an embedding is beyond the limit of activations")
-    parts = {
-        name: [
-            Layer(
-                tensor(f"{name}.{index}.weights", np.int16, layer.taps, layer.inputs, layer.outputs),
-                tensor(f"{name}.{index}.bias", np.int32, layer.biases, layer.outputs),
-                int(tensor(f"{name}.{index}.shift", np.int32, 1)[0]),
-                layer.relu,
-            )
-            for index, layer in enumerate(layers)
-        ]
-        for name, layers in shape.parts.items()
-    }
-    return Model(shape, embeddings, parts)
+    return Model(shape, embeddings, {name: tensors.layers(name, layers) for name, layers in shape.parts.items()})
+
+
+MODELS = Models("top", _model_of, "neuralpcc_weights", SPARSE, DENSE)

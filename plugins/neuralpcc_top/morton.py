@@ -54,13 +54,13 @@ def _keys(
     for rank in range(len(order)):
         key = 0
         for place in range(3):
-            key |= _spread((cells[order[rank], axes[place]] + shift) >> first_plane & mask) << place
+            key |= spread_bits((cells[order[rank], axes[place]] + shift) >> first_plane & mask) << place
         keys[rank] = key << row_bits | rank
     return keys
 
 
 @inline
-def _spread(bits: int) -> int:
+def spread_bits(bits: int) -> int:
     """Move bit i of a 21-bit number to bit 3i."""
     bits = (bits | bits << 32) & 0x001F00000000FFFF
     bits = (bits | bits << 16) & 0x001F0000FF0000FF

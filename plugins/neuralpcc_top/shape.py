@@ -1,8 +1,8 @@
 """The shape of a Target Occupancy Predictor. It is stored in the weights file, so one executor runs every variant."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from o3d_neuralpcc.coding.models import LayerShape
 from o3d_neuralpcc.errors import Error
 
 NIBBLES = 16
@@ -15,14 +15,6 @@ GROUPINGS = {
     "octants": (False, (0, 4, 5, 2, 6, 3, 1, 7)),
     "rows": (True, (0, 1, 2, 3, 4, 5, 6, 7)),
 }
-
-
-class LayerShape(NamedTuple):
-    taps: int
-    inputs: int
-    outputs: int
-    biases: int = 1
-    relu: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Turns clouds into training batches, with the encoder's own features. The seed and the step fix a batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from neuralpcc_top.features import features_of
 from neuralpcc_top.octree import Codes, Voxels, build_octree
 from neuralpcc_top.scale import PLAIN_BELOW, Scale, known_scales
-from neuralpcc_top.shape import FEATURE_WIDTHS, Shape
+from neuralpcc_top.shape import Shape
 from neuralpcc_top.symmetry import TURNED_CODES
 from o3d_neuralpcc.coding.layers import Activations
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.contracts import CELL_LIMIT
 from o3d_neuralpcc.errors import OptionError
+from o3d_neuralpcc.training.pool import Pool, Tables, draw_at
 
 BATCH_ROWS = 8192
 _DRAW_ROWS = 65536  # taken from one view of one cloud
@@ -150,32 +151,19 @@ def draw(source: Source, shape: Shape, random: np.random.Generator) -> Batch:
     return batch_of(scales, shape, rows)
 
 
-class Batches:
-    """Mixes the rows of the latest draws, so that each batch sees many clouds."""
+def batches(sources: Sequence[Source], shape: Shape, seed: int, steps: int) -> Callable[[int], Batch]:
+    def draw_batch(number: int) -> Batch:
+        source, random = draw_at(len(sources), seed, number)
+        return draw(sources[source], shape, random)
 
-    def __init__(self, sources: Sequence[Source], shape: Shape, seed: int, steps: int) -> None:
-        self._sources, self._shape, self._seed = sources, shape, seed
-        self._slots = min(_POOL_DRAWS, 1 + steps // _STEPS_A_DRAW)
-        self._inputs = np.empty((self._slots * _DRAW_ROWS, FEATURE_WIDTHS[shape.features]), np.int16)
-        self._codes = np.empty(len(self._inputs), np.uint8)
-        self._drawn = 0
+    def draw_rows(number: int) -> dict[str, Tables]:
+        batch = draw_batch(number)
+        return {"codes": (batch.inputs, batch.codes)}
 
-    def __getitem__(self, step: int) -> Batch:
-        """Steps are asked for in rising order."""
-        if self._shape.channels:
-            return self._draw(step)
-        oldest = step // _STEPS_A_DRAW
-        for number in range(max(self._drawn, oldest), oldest + self._slots):
-            batch, start = self._draw(number), number % self._slots * _DRAW_ROWS
-            self._inputs[start : start + _DRAW_ROWS], self._codes[start : start + _DRAW_ROWS] = (
-                batch.inputs,
-                batch.codes,
-            )
-        self._drawn = oldest + self._slots
-        rows = np.random.default_rng([self._seed, 0, step]).integers(len(self._codes), size=BATCH_ROWS)
-        return Batch(self._inputs.take(rows, axis=0), self._codes[rows])
+    pool = Pool(draw_rows, {"codes": BATCH_ROWS}, min(_POOL_DRAWS, 1 + steps // _STEPS_A_DRAW), _STEPS_A_DRAW, seed)
 
-    def _draw(self, number: int) -> Batch:
-        epoch, place = divmod(number, len(self._sources))
-        source = self._sources[np.random.default_rng([self._seed, 1, epoch]).permutation(len(self._sources))[place]]
-        return draw(source, self._shape, np.random.default_rng([self._seed, 2, number]))
+    def mixed_batch(step: int) -> Batch:
+        inputs, codes = pool.batch(step)["codes"]
+        return Batch(inputs, codes)
+
+    return draw_batch if shape.channels else mixed_batch

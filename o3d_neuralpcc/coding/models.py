@@ -1,0 +1,121 @@
+"""Files of weights, as safetensors. A model is known by the hash of its file."""
+
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from o3d_neuralpcc.coding.layers import Layer
+from o3d_neuralpcc.errors import Error, OptionError, PluginError, naming
+
+Model = TypeVar("Model")
+_SHAPE = ".shape"  # after the codec's name: JSON as bytes, because safetensors reads metadata only from a path
+
+
+class LayerShape(NamedTuple):
+    taps: int
+    inputs: int
+    outputs: int
+    biases: int = 1
+    relu: bool = True
+
+
+class Tensors:
+    """A file's contents, each checked as it is taken."""
+
+    def __init__(self, codec: str, data: bytes) -> None:
+        self._tensors = safetensors.numpy.load(data)
+        self.shape: Any = json.loads(self._tensors[codec + _SHAPE].tobytes())
+
+    def take(self, name: str, dtype: type, *dimensions: int) -> np.ndarray:
+        if self._tensors[name].dtype != dtype or self._tensors[name].shape != dimensions:
+            raise Error(f"{name} is not {np.dtype(dtype)} of the shape {dimensions}")
+        return self._tensors[name].copy()
+
+    def layers(self, part: str, shapes: Sequence[LayerShape]) -> list[Layer]:
+        return [
+            Layer(
+                self.take(f"{part}.{index}.weights", np.int16, shape.taps, shape.inputs, shape.outputs),
+                self.take(f"{part}.{index}.bias", np.int32, shape.biases, shape.outputs),
+                int(self.take(f"{part}.{index}.shift", np.int32, 1)[0]),
+                shape.relu,
+            )
+            for index, shape in enumerate(shapes)
+        ]
+
+
+def model_file(codec: str, shape: object, parts: Mapping[str, Sequence[Layer]], **others: np.ndarray) -> bytes:
+    """What `Tensors` reads."""
+    tensors = {codec + _SHAPE: np.frombuffer(json.dumps(shape).encode(), np.uint8)}
+    for part, layers in parts.items():
+        for index, layer in enumerate(layers):
+            tensors[f"{part}.{index}.weights"] = np.ascontiguousarray(layer.weights)
+            tensors[f"{part}.{index}.bias"] = np.ascontiguousarray(layer.bias)
+            tensors[f"{part}.{index}.shift"] = np.array([layer.shift], np.int32)
+    return safetensors.numpy.save({**tensors, **others})
+
+
+@functools.lru_cache(maxsize=8)
+def hash_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+class Models(Generic[Model]):
+    """One codec's models: those shipped in a package, and the one that the option `weights` names."""
+
+    def __init__(self, codec: str, build: Callable[[Tensors], Model], package: str, *names: str) -> None:
+        self._codec, self._build, self._package, self._names = codec, build, package, names
+        self.parse = functools.lru_cache(maxsize=8)(self._parse)
+        self.shipped = functools.cache(self._shipped)
+
+    def given(self, weights: object) -> bytes:
+        """The caller's file, once it is known to be usable."""
+        data = _read(weights)
+        with naming(str(weights)):
+            self.parse(data)
+        return data
+
+    def suit(self, weights: object) -> bool:
+        """False if `weights` is the model of another codec, which the caller then means to use."""
+        if weights is None:
+            return True
+        try:
+            owners = [name for name in safetensors.numpy.load(_read(weights)) if name.endswith(_SHAPE)]
+        except (safetensors.SafetensorError, KeyError):
+            return True  # `given` will say what is wrong with it
+        return not owners or self._codec + _SHAPE in owners
+
+    def find(self, wanted: str, weights: object) -> Model:
+        """The model with this hash."""
+        for name in self._names:
+            if hash_of(self.shipped(name)) == wanted:
+                return self.parse(self.shipped(name))
+        if weights is None or hash_of(data := self.given(weights)) != wanted:
+            raise PluginError(f"it needs the model whose SHA-256 starts with {wanted}; pass that file as `weights`")
+        return self.parse(data)
+
+    def _parse(self, data: bytes) -> Model:
+        """Read a file, and check that it fits its shape and that no sum can overflow."""
+        try:
+            return self._build(Tensors(self._codec, data))
+        except (safetensors.SafetensorError, Error, ValueError, TypeError) as error:
+            raise PluginError(f"not a usable model for {self._codec}: {error}") from None
+        except KeyError as error:
+            raise PluginError(f"not a usable model for {self._codec}: it lacks {error}") from None
+
+    def _shipped(self, name: str) -> bytes:
+        return resources.files(self._package).joinpath(name).read_bytes()
+
+
+def _read(path: object) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"weights must be the path of a .safetensors file, not {type(path).__name__}")
+    return Path(path).read_bytes()

@@ -1,0 +1,1 @@
+"""What codecs share for training their networks. It needs PyTorch."""
