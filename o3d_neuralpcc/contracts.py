@@ -79,8 +79,12 @@ class Job:
     """What the geometry codec knows of each point, such as its laser. It fills this alike in `encode` and `decode`.
 
     Each array has a row for each point, in stored order. A stream with `positions` as context receives them, with -1
-    (0 for floats and booleans) at the rows that were kept from that codec, such as NaN.
+    (0 for floats and booleans) at the rows that were kept from that codec, such as NaN. So does an attribute's bid.
     """
+    wants_hints: bool = True
+    """False where no other field will be coded, so that a geometry codec can save itself the hints."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """The codec's own, and the same in `bid`, `estimate` and `encode`, so that it need not work anything out twice."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +109,8 @@ class GeometryJob(Job):
 
     Its `values_of`, in the dtype of `coding.floats.narrowed(positions)`, meets nearly all of them, but not always all.
     """
-    notes: dict[str, Any] = field(default_factory=dict)
-    """The codec's own, and the same in `bid`, `estimate` and `encode`, so that it need not work anything out twice."""
+    lattice: "Grid | None" = None
+    """For a codec that `quantises`: a lattice that positions must stay on when they move, as in LAS or in integers."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -89,7 +89,7 @@ def waves(plans: Sequence[Plan]) -> list[list[Plan]]:
     groups: list[list[Plan]] = []
     depths: dict[str, int] = {}
     for plan in plans:
-        depth = max((depths[name] + 1 for name in plan.context), default=0)
+        depth = max((depths[name] + 1 for name in plan.context if name in depths), default=0)
         depths.update(dict.fromkeys(plan.fields, depth))
         if depth == len(groups):
             groups.append([])

@@ -72,9 +72,12 @@ class _ChunkDecoder:
         self._chunk, self._layouts, self._workers, self._options = chunk, layouts, workers, options
         self._values: Fields = {}
         self._hints: Fields = {}
+        self._wants_hints = True
 
     def run(self, wanted: Collection[str]) -> Fields:
-        for group in waves(_needed(self._chunk.streams, wanted)):
+        streams = _needed(self._chunk.streams, wanted)
+        self._wants_hints = any(POSITIONS in stream.context for stream in streams)
+        for group in waves(streams):
             self._workers.map(self._decode, group)
         return {name: np.require(self._values[name], requirements=["C", "W"]) for name in wanted}
 
@@ -87,6 +90,7 @@ class _ChunkDecoder:
             **job_basics(codec or Codec(), self._chunk.count, self._workers, self._options),
             context={name: self._values[name] for name in stream.context},
             hints=self._hints if is_geometry else dict(self._hints) if POSITIONS in stream.context else {},
+            wants_hints=self._wants_hints,
             payload=stream.payload,
             models=stream.models,
             entropy_coder=coder.name if coder else None,

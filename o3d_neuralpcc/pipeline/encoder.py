@@ -1,7 +1,8 @@
 """From a cloud to a container."""
 
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from dataclasses import replace
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -77,58 +78,58 @@ class _ChunkEncoder:
     ) -> None:
         source = Source(cloud.positions, rows, cloud.lattice, placement)
         self._count, self._options = source.count, options
-        self._geometry = GeometryEncoder(source, candidates.geometry, options)
+        self._geometry = GeometryEncoder(source, candidates.geometry, options, bool(cloud.attributes))
         # Each field's source values until its stream is done, and then its decoded ones.
         self._values = {name: np.ascontiguousarray(take_rows(field, rows)) for name, field in cloud.attributes.items()}
-        self._ranked = {
-            name: [candidates.named[name]] if name in candidates.named else self._rank(name, candidates.attributes)
-            for name in cloud.attributes
-        }
-        self._order: np.ndarray | None = None
-        self._hints: dict[str, np.ndarray] = {}
+        self._candidates, self._hints = candidates, dict[str, np.ndarray]()
+        self._ranked: dict[str, list[AttributeCodec]] = {}
+        self._notes: dict[tuple[int, tuple[str, ...]], dict[str, Any]] = {}
 
     def run(self) -> tuple[list[Stream], IndexEntry, np.ndarray | None]:
         """Return the streams, the entry for the index, and the chunk's row for each stored point if they moved."""
-        groups = waves(list(self._plan()))
-        if not self._options.keep_order:  # the geometry, which is first, settles the order of the others
-            groups = [groups[0][:1], groups[0][1:], *groups[1:]]
-        streams = [stream for group in groups for stream in self._options.workers.map(self._encode, group)]
-        return streams, IndexEntry(self._count, bounds_of(self._values[POSITIONS])), self._order
+        attributes = list(self._values)
+        wanted = self._geometry.context(attributes)
+        early = [name for name in attributes if name in wanted and self._options.keep_order]
+        streams = self._encode_fields(early, attributes, set())
+        geometry = self._geometry.encode({name: self._values[name] for name in early})
+        if geometry.order is not None:
+            self._values = {name: take_rows(values, geometry.order) for name, values in self._values.items()}
+        self._values[POSITIONS], self._hints = geometry.positions, geometry.hints
+        late = self._encode_fields([name for name in attributes if name not in early], attributes, {*early, POSITIONS})
+        return (
+            [*streams, geometry.stream, *late],
+            IndexEntry(self._count, bounds_of(geometry.positions)),
+            geometry.order,
+        )
 
-    def _rank(self, name: str, codecs: Sequence[AttributeCodec]) -> list[AttributeCodec]:
-        plan = StreamPlan((name,))
-        bids = [(bits, codec) for codec in codecs if (bits := codec.bid(self._job(codec, plan))) is not None]
+    def _encode_fields(self, names: Sequence[str], attributes: Sequence[str], done: set[str]) -> list[Stream]:
+        """Each stream is given as context only what comes before it."""
+        workers, plans = self._options.workers, []
+        self._ranked.update(zip(names, workers.map(self._rank, names), strict=True))
+        for plan in self._plan(names, attributes):
+            plans.append(StreamPlan(tuple(plan.fields), tuple(name for name in plan.context if name in done)))
+            done.update(plan.fields)
+        return [stream for group in waves(plans) for stream in workers.map(self._encode_attributes, group)]
+
+    def _rank(self, name: str) -> list[AttributeCodec]:
+        if name in self._candidates.named:
+            return [self._candidates.named[name]]
+        jobs = [
+            (codec, replace(self._job(codec, StreamPlan((name,))), hints=dict(self._hints)))
+            for codec in self._candidates.attributes
+        ]
+        bids = [(bits, codec) for codec, job in jobs if (bits := codec.bid(job)) is not None]
         if not bids:
             raise PluginError(f"no attribute codec bids for {name!r}; `neuralpcc plugins` shows what is installed")
         return [codec for _, codec in sorted(bids, key=lambda bid: bid[0])]
 
-    def _plan(self) -> Iterator[StreamPlan]:
-        """The geometry's context, the geometry, and the other attributes, each given only what comes before it."""
-        attributes = list(self._ranked)
-        wanted = self._geometry.context(attributes)
-        early = tuple(name for name in attributes if name in wanted and self._options.keep_order)
-        late = [name for name in attributes if name not in early]
-        done: set[str] = set()
-        for plan in [*self._plan_fields(early), StreamPlan((POSITIONS,), early), *self._plan_fields(late)]:
-            yield StreamPlan(tuple(plan.fields), tuple(name for name in plan.context if name in done))
-            done.update(plan.fields)
-
-    def _plan_fields(self, names: Sequence[str]) -> Iterator[StreamPlan]:
+    def _plan(self, names: Sequence[str], attributes: Sequence[str]) -> Iterator[StreamPlan]:
         for codec in {id(self._ranked[name][0]): self._ranked[name][0] for name in names}.values():
             fields = [name for name in names if self._ranked[name][0] is codec]
-            plans = codec.plan(fields, list(self._ranked))
+            plans = codec.plan(fields, attributes)
             if sorted(name for plan in plans for name in plan.fields) != sorted(fields):
                 raise PluginError(f"the attribute codec {codec.name!r} did not plan each of its fields once")
             yield from plans
-
-    def _encode(self, plan: StreamPlan) -> Stream:
-        if plan.fields != (POSITIONS,):
-            return self._encode_attributes(plan)
-        geometry = self._geometry.encode({name: self._values[name] for name in plan.context})
-        if geometry.order is not None:
-            self._values = {name: take_rows(values, geometry.order) for name, values in self._values.items()}
-        self._values[POSITIONS], self._order, self._hints = geometry.positions, geometry.order, geometry.hints
-        return geometry.stream
 
     def _encode_attributes(self, plan: StreamPlan) -> Stream:
         codec, *others = self._ranked[plan.fields[0]]
@@ -146,5 +147,6 @@ class _ChunkEncoder:
             **job_basics(codec, self._count, self._options.workers, self._options.extra),
             context={name: self._values[name] for name in plan.context},
             hints=dict(self._hints) if POSITIONS in plan.context else {},
+            notes=self._notes.setdefault((id(codec), plan.fields), {}),
             fields={name: self._values[name] for name in plan.fields},
         )

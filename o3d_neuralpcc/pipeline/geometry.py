@@ -32,8 +32,8 @@ class Geometry:
 class GeometryEncoder:
     """Encodes a chunk's positions with the named codec, or else with the best of `codecs`."""
 
-    def __init__(self, source: Source, codecs: Sequence[GeometryCodec], options: Options) -> None:
-        self._source, self._options = source, options
+    def __init__(self, source: Source, codecs: Sequence[GeometryCodec], options: Options, wants_hints: bool) -> None:
+        self._source, self._options, self._wants_hints = source, options, wants_hints
         self._points: dict[bool, Cells | Positions] = {
             quantises: Positions(source) if quantises else Cells(source)
             for quantises in {codec.quantises for codec in codecs}
@@ -105,6 +105,7 @@ class GeometryEncoder:
         return GeometryJob(
             **job_basics(codec, points.count, self._options.workers, self._options.extra),
             **points.job_fields,
+            wants_hints=self._wants_hints,
             keep_order=self._options.keep_order,
             precision=self._options.precision,
         )

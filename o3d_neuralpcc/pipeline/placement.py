@@ -104,7 +104,7 @@ def place_on(positions: np.ndarray, lattice: Lattice | None, grid: Grid | None) 
     """`place_exactly`, given what `grid_under` found."""
     if positions.dtype.kind != "f":
         return _snapped(Scheme(Mode.GRID), positions)
-    if lattice is not None and grid == _grid_of(lattice):
+    if lattice is not None and grid == grid_of(lattice):
         return _snapped(Scheme(Mode.LATTICE, positions.itemsize < 8, grid), positions)
     floats = narrowed(_as_floats(positions))
     narrow = floats.itemsize < 8
@@ -119,7 +119,7 @@ def grid_under(positions: np.ndarray, lattice: Lattice | None) -> Grid | None:
     """The lattice that positions sit on: the one declared, or else one that a search finds."""
     if positions.dtype.kind != "f":
         return Grid()
-    if lattice is not None and sits_on(grid := _grid_of(lattice), _as_floats(positions)):
+    if lattice is not None and sits_on(grid := grid_of(lattice), _as_floats(positions)):
         return grid
     return find_grid(narrowed(_as_floats(positions)))
 
@@ -133,9 +133,9 @@ def place_within(positions: np.ndarray, lattice: Lattice | None, precision: Trip
         grid = Grid(triple(np.floor(steps).clip(1, LARGEST_MULTIPLE)))
         return _snapped(Scheme(Mode.GRID, grid=grid), positions), lattice
     floats, reach = _as_floats(positions), math.hypot(*steps) / 2
-    if lattice is not None and positions.dtype == np.float64 and _grid_of(lattice).usable:
+    if lattice is not None and positions.dtype == np.float64 and grid_of(lattice).usable:
         multiples = np.floor(steps / np.abs(lattice.scale) * (1 + 1e-12)).clip(1, LARGEST_MULTIPLE)
-        grid = replace(_grid_of(lattice), multiple=triple(multiples))
+        grid = replace(grid_of(lattice), multiple=triple(multiples))
         # On the lattice the bound holds in integers. The slack is for their rounding to float64.
         cells, missing, too_far = grid.snap(floats, reach + 1e-4 * min(*steps, *np.abs(lattice.scale)))
         if too_far is None:
@@ -186,7 +186,7 @@ def _noise_bits(floats: np.ndarray, step: float) -> int:
     return low_bits if low_bits >= FEWEST_NOISE_BITS else 0
 
 
-def _grid_of(lattice: Lattice) -> Grid:
+def grid_of(lattice: Lattice) -> Grid:
     return Grid(scale=lattice.scale, offset=lattice.offset)
 
 

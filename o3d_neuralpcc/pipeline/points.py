@@ -13,14 +13,14 @@ from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Writer
 from o3d_neuralpcc.contracts import CELL_LIMIT
 from o3d_neuralpcc.pipeline import side
-from o3d_neuralpcc.pipeline.placement import Mode, Placement, Rows, grid_under, place_on, take_rows
+from o3d_neuralpcc.pipeline.placement import Mode, Placement, Rows, grid_of, grid_under, place_on, take_rows
 
 
 class Source:
     """Some `rows` of `positions`, and their `placement` if `precision` has settled it."""
 
     def __init__(self, positions: np.ndarray, rows: Rows, lattice: Lattice | None, placement: Placement | None) -> None:
-        self._all_positions, self._rows, self._lattice = positions, rows, lattice
+        self._all_positions, self._rows, self.lattice = positions, rows, lattice
         self.placement = placement and placement.of_rows(rows)
         self.count, self.dtype = len(positions[rows] if isinstance(rows, slice) else rows), positions.dtype
         self._positions: np.ndarray | None = None
@@ -37,11 +37,11 @@ class Source:
 
     def find_grid(self) -> Grid | None:
         if not self._grids:
-            self._grids.append(grid_under(self.positions(), self._lattice))
+            self._grids.append(grid_under(self.positions(), self.lattice))
         return self._grids[0]
 
     def place(self) -> Placement:
-        return self.placement or place_on(self.positions(), self._lattice, self.find_grid())
+        return self.placement or place_on(self.positions(), self.lattice, self.find_grid())
 
 
 class Points:
@@ -62,6 +62,7 @@ class Positions(Points):
             "origin": (0, 0, 0),
             "positions": source.positions(self.placed),
             "find_grid": source.find_grid,
+            "lattice": Grid() if source.dtype.kind != "f" else source.lattice and grid_of(source.lattice),
         }
 
 
