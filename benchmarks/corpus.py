@@ -1,4 +1,4 @@
-"""Reads the positions of any corpus file. As a script, it copies them into `.npy` files to train on.
+"""Reads any corpus file. As a script, it copies the positions and the intensity into `.npz` files to train on.
 
 python benchmarks/corpus.py OUTPUT_FOLDER FILES...
 """
@@ -12,27 +12,41 @@ import plyfile
 import pypcd4
 from numpy.typing import NDArray
 
+import o3d_neuralpcc as npcc
+
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+SCAN_FIELDS = ("intensity", "ring", "laser_number", "timestamp")
+
+
+def read_cloud(path: Path) -> npcc.Cloud:
+    """The finite points of a file and their `SCAN_FIELDS`, by readers that are not ours."""
+    if path.suffix in (".las", ".laz"):
+        survey = laspy.read(path)
+        positions, fields = survey.xyz, {"intensity": np.asarray(survey.intensity)}
+    elif path.suffix == ".npz":
+        positions, fields = np.load(path)["xyz"], {}
+    else:
+        table = _read_table(path)
+        positions = np.stack([table[axis] for axis in "xyz"], axis=1)
+        fields = {name: table[name] for name in SCAN_FIELDS if name in table.dtype.names}
+    return npcc.Cloud(positions, fields)[np.isfinite(positions).all(axis=1)]
 
 
 def read_positions(path: Path) -> NDArray[np.floating]:
-    """The finite positions of a file, by readers that are not ours."""
-    if path.suffix == ".laz":
-        positions = laspy.read(path).xyz
-    elif path.suffix == ".pcd":
-        positions = pypcd4.PointCloud.from_path(path).numpy(("x", "y", "z"))
-    elif path.suffix == ".ply":
-        vertices = plyfile.PlyData.read(path)["vertex"]
-        positions = np.stack([vertices[axis] for axis in "xyz"], axis=1)
-    elif path.suffix == ".npz":
-        positions = np.load(path)["xyz"]
-    else:
-        positions = np.fromfile(path, "<f4").reshape(-1, 5 if path.name.endswith(".pcd.bin") else 4)[:, :3]
-    return positions[np.isfinite(positions).all(axis=1)]
+    return read_cloud(path).positions
+
+
+def _read_table(path: Path) -> np.ndarray:
+    if path.suffix == ".pcd":
+        return pypcd4.PointCloud.from_path(path).pc_data
+    if path.suffix == ".ply":
+        return plyfile.PlyData.read(path)["vertex"].data
+    names = ("x", "y", "z", "intensity", "ring")[: 5 if path.name.endswith(".pcd.bin") else 4]
+    return np.fromfile(path, [(name, "<f4") for name in names])
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for source in map(Path, sys.argv[2:]):
-        np.save(folder / f"{source.stem}.npy", read_positions(source))
+        npcc.write(folder / f"{source.stem}.npz", read_cloud(source))

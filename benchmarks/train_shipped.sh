@@ -1,5 +1,5 @@
 #!/bin/sh
-# Train the two shipped models from the corpus's training files, into the folder given as the first argument.
+# Train the shipped models from the corpus's training files, into the folder given as the first argument.
 # Another machine's floats give slightly different models.
 # A file that is named several times is drawn from that much more often.
 set -eu
@@ -17,3 +17,8 @@ neuralpcc train top --network sparse --steps 160000 --validation 0.03 --seed 1 -
 bodies="colour/redandblack* colour/soldier*"
 neuralpcc train top --network dense --steps 70000 --validation 0.05 --seed 2 --output top_dense.safetensors \
     colour/* las/lion* las/odm* las/spanner* $bodies $bodies $bodies $bodies $bodies $bodies
+
+# The Argoverse file joins two sensors, which sweep does not fit.
+rare="sensors/OS* sensors/nebula* sensors/opencalib* sensors/pandaset* sensors/rellis*"
+neuralpcc train sweep --steps 180000 --validation 0.02 --seed 3 --output sweep.safetensors \
+    kitti/* sensors/n008* sensors/n008* sensors/odo* $rare $rare $rare

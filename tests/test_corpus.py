@@ -63,7 +63,8 @@ def test_bodies_are_smaller_than_gpcc_and_their_order_is_free(corpus, name):
 def test_convert_returns_each_scan_byte_for_byte_through_top(kitti, tmp_path):
     for path in kitti:
         packed, restored = tmp_path / f"{path.stem}.reno", tmp_path / path.name
-        assert main(["convert", str(path), str(packed)]) == main(["convert", str(packed), str(restored)]) == 0
+        assert main(["convert", str(path), str(packed), "--geometry", "top"]) == 0
+        assert main(["convert", str(packed), str(restored)]) == 0
         assert restored.read_bytes() == path.read_bytes()
         assert npcc.info(packed).streams[0].codec.name == "top"
 

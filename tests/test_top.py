@@ -98,12 +98,13 @@ def test_the_model_suits_each_scale(random):
 
 
 @pytest.mark.parametrize(
-    ("positions", "share"), [(simulate_scan().positions, 0.9), (SURFACE, 0.4)], ids=["scan", "surface"]
+    ("positions", "share"), [(simulate_scan().positions[::3], 0.9), (SURFACE, 0.4)], ids=["scan", "surface"]
 )
 def test_auto_takes_top_where_it_is_smaller(positions, share):
-    top = npcc.encode(positions, geometry="top")
-    assert npcc.encode(positions) == top
-    assert len(top) < share * len(npcc.encode(positions, geometry="plain"))
+    shuffled = np.random.default_rng(0).permutation(positions)
+    top = npcc.encode(shuffled, geometry="top", keep_order=False)
+    assert npcc.encode(shuffled, keep_order=False) == top
+    assert len(top) < share * len(npcc.encode(shuffled, geometry="plain", keep_order=False))
 
 
 def test_a_scan_far_from_the_origin_is_hardly_larger():

@@ -42,10 +42,12 @@ class PatternCodec(AttributeCodec):
         if not _runs_one_way(values.reshape(-1), job.hints["laser"]):
             return None
         # The tables are most of the payload, and no sample tells their size.
-        payload = self.encode(job).payload
-        return None if payload[0] == Form.WORDS else 8 * len(payload)
+        encoded = job.notes["encoded"] = self.encode(job)
+        return None if encoded.payload[0] == Form.WORDS else 8 * len(encoded.payload)
 
     def encode(self, job: AttributeJob) -> Encoded:
+        if "encoded" in job.notes:
+            return job.notes["encoded"]
         (values,) = job.fields.values()
         word, width = _word_layout(values.dtype, values.shape[1:])
         words = np.ndarray((job.count, width), word, values).T.reshape(-1).astype(np.int64)

@@ -1,0 +1,88 @@
+"""Encodes and decodes an `echo` stream: the values in use, and each point's rank among them."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from neuralpcc_sweep.echo_levels import Levels
+from neuralpcc_sweep.echo_lists import intensity_beams, laser_order
+from neuralpcc_sweep.fit_points import quantile, spread
+from neuralpcc_sweep.model import MODELS, chosen_file
+from neuralpcc_sweep.scan import noise_of, unit_of
+from neuralpcc_sweep.sensor import Integers
+from neuralpcc_sweep.walk import Beams
+from o3d_neuralpcc.coding.distributions import rough_log2
+from o3d_neuralpcc.coding.models import hash_of
+from o3d_neuralpcc.coding.wire import Reader, Writer
+from o3d_neuralpcc.contracts import AttributeJob, DecodeJob, Encoded, Job
+from o3d_neuralpcc.errors import DamagedFileError, OptionError
+
+_SHARE_LEFT = 0.85  # of the entropy of the steps along a laser, in real scans
+_LEAST_BITS_A_POINT = 0.5  # the network has not learnt the fields that cost less, such as labels
+
+
+def bid(job: AttributeJob) -> float | None:
+    (values,) = job.fields.values()
+    if not _applies(values.dtype, values.shape[1:], job) or (levels := _levels_of(job)) is None:
+        return None
+    order, _ = job.notes["order"] = laser_order(job.hints["laser"], job.hints["tick"])
+    firsts = spread(job.count - 1)
+    counts = np.unique(levels.ranks[order[firsts + 1]] - levels.ranks[order[firsts]], return_counts=True)[1]
+    entropy = -math.fsum(counts * rough_log2(counts / len(firsts))) / len(firsts)
+    return job.count * max(_SHARE_LEFT * entropy, _LEAST_BITS_A_POINT) + 8 * len(levels.to_bytes()) + 256
+
+
+def encode(job: AttributeJob) -> Encoded:
+    ((name, values),) = job.fields.items()
+    if not _applies(values.dtype, values.shape[1:], job) or (levels := _levels_of(job)) is None:
+        raise OptionError(
+            f"echo cannot code {name!r}: it needs recurring numbers, one a point, and a scan that sweep fits"
+        )
+    model_file = chosen_file(job.options)
+    network = MODELS.parse(model_file).intensity
+    order, sizes = job.notes.get("order") or laser_order(job.hints["laser"], job.hints["tick"])
+    ranks = levels.ranks.take(order)
+    usual, noise, payload = int(quantile(ranks[spread(job.count)])), noise_of(ranks), Writer()
+    payload.block(levels.to_bytes())
+    payload.unsigned(usual)
+    payload.unsigned(noise)
+    beams = _beams(job, ranks, len(levels.values) - 1, usual, noise, order, sizes)
+    for data in job.workers.map(lambda strand: strand.encode(network), beams.strands()):
+        payload.block(data)
+    return Encoded(payload.finish(), models=(hash_of(model_file),))
+
+
+def decode(job: DecodeJob) -> Mapping[str, np.ndarray]:
+    (name, (dtype, shape)), *others = job.layouts.items()
+    if others or len(job.models) != 1 or not _applies(dtype, shape, job):
+        raise DamagedFileError(f"{name!r} is stored by echo, which needs one number a point and a sweep's lasers")
+    network, payload = MODELS.find(job.models[0], job.options.get("weights")).intensity, Reader(job.payload)
+    values = Levels.read_values(payload.block(), dtype, job.count)
+    usual, noise = payload.unsigned(len(values) - 1), payload.unsigned(2**40)
+    order, sizes = laser_order(job.hints["laser"], job.hints["tick"])
+    ranks, field = np.zeros(job.count, np.int32), np.empty(job.count, dtype)
+    strands = [
+        (strand, payload.block())
+        for strand in _beams(job, ranks, len(values) - 1, usual, noise, order, sizes).strands()
+    ]
+    payload.finish()
+    job.workers.map(lambda part: part[0].decode(network, part[1]), strands)
+    field[order] = values.take(ranks)
+    return {name: field.reshape(job.count, *shape)}
+
+
+def _applies(dtype: np.dtype, shape: tuple[int, ...], job: Job) -> bool:
+    return math.prod(shape) == 1 and dtype.kind in "iuf" and dtype.itemsize <= 8 and "sighting" in job.hints
+
+
+def _levels_of(job: AttributeJob) -> Levels | None:
+    if "levels" not in job.notes:
+        job.notes["levels"] = Levels.of(*job.fields.values())
+    return job.notes["levels"]
+
+
+def _beams(
+    job: Job, ranks: Integers, highest: int, usual: int, noise: int, order: np.ndarray, sizes: np.ndarray
+) -> Beams:
+    return intensity_beams(ranks, highest, usual, unit_of(noise), sizes, job.hints["sighting"].take(order, axis=0))

@@ -1,0 +1,69 @@
+"""The distinct values of a field, told apart by their bits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuralpcc_sweep.outline import read_series, write_series
+from neuralpcc_sweep.sensor import Integers
+from o3d_neuralpcc.coding.floats import bits_of, from_bits
+from o3d_neuralpcc.coding.integers import IntegerStream
+from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.wire import Reader, Writer
+from o3d_neuralpcc.errors import DamagedFileError
+
+MOST_LEVELS = 2**16
+_SLOT_BITS = 17
+
+
+@dataclass(frozen=True)
+class Levels:
+    values: np.ndarray
+    """Rising."""
+    ranks: Integers
+
+    @staticmethod
+    def of(field: np.ndarray) -> "Levels | None":
+        """None if there are too many."""
+        bits = bits_of(field.reshape(-1))
+        numbers, firsts = _number_levels(bits.astype(np.int64))
+        if len(firsts) > MOST_LEVELS:
+            return None
+        values = field.reshape(-1)[firsts]
+        # Floats are sorted by their bits, since CPUs differ on comparing denormals.
+        keys = np.where(bits[firsts] < 0, ~bits[firsts] + np.iinfo(bits.dtype).min, bits[firsts])
+        order = (keys if field.dtype.kind == "f" else values).argsort()
+        return Levels(values[order], order.argsort().astype(np.int32).take(numbers))
+
+    def to_bytes(self) -> bytes:
+        head, stream = Writer(), IntegerStream()
+        head.unsigned(len(self.values))
+        write_series(head, stream, bits_of(self.values))
+        return stream.finish_before(head)
+
+    @staticmethod
+    def read_values(data: bytes, dtype: np.dtype, most: int) -> np.ndarray:
+        head = Reader(data)
+        stream, count = IntegerStream(head.block()), head.unsigned(min(most, MOST_LEVELS))
+        if count == 0:
+            raise DamagedFileError("a field has no values")
+        values = from_bits(read_series(head, stream, count), dtype)
+        head.finish()
+        return values
+
+
+@kernel
+def _number_levels(bits: np.ndarray) -> tuple[Integers, np.ndarray]:
+    """Each row's level, counted as they first appear, and those first rows. It stops past `MOST_LEVELS`."""
+    slots, firsts = np.full(1 << _SLOT_BITS, -1, np.int32), np.empty(MOST_LEVELS + 1, np.int64)
+    numbers, count = np.empty(len(bits), np.int32), 0
+    for row in range(len(bits)):
+        slot = np.uint64(bits[row] * 0x61C8864680B583EB) >> np.uint64(64 - _SLOT_BITS)
+        while slots[slot] >= 0 and bits[firsts[slots[slot]]] != bits[row]:
+            slot = (slot + np.uint64(1)) % np.uint64(1 << _SLOT_BITS)
+        if slots[slot] < 0:
+            slots[slot], firsts[count], count = count, row, count + 1
+            if count > MOST_LEVELS:
+                break
+        numbers[row] = slots[slot]
+    return numbers, firsts[:count]
