@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from neuralpcc_sweep.compensation import FINE_PRECISION, compensated, find_compensation
 from neuralpcc_sweep.digits import Digits, as_floats, rows_beyond
 from neuralpcc_sweep.fit import Fit, fit_scan
 from neuralpcc_sweep.fit_frame import Start, find_starts
@@ -18,6 +19,7 @@ from neuralpcc_sweep.quantise import quantise_closely, quantise_within
 from neuralpcc_sweep.remainder import Remainder
 from neuralpcc_sweep.rows import read_dither, read_rows, sources_of, write_dither, write_rows
 from neuralpcc_sweep.scan import Scan
+from neuralpcc_sweep.sensor import Floats
 from neuralpcc_sweep.strays import read_strays, write_strays
 from o3d_neuralpcc.cloud import POSITIONS
 from o3d_neuralpcc.coding.floats import apply_corrections, write_corrections
@@ -37,6 +39,8 @@ class Form(IntEnum):
     """A point is where the model puts it, but for a few that are nudged by whole steps to keep the precision."""
     DIGITS = 2
     """A point is the model's plus a remainder."""
+    COMPENSATED = 3
+    """A stream of another form holds the scan as it was before it was compensated for motion."""
 
 
 def starts_of(job: GeometryJob) -> Iterator[Start]:
@@ -47,6 +51,42 @@ def starts_of(job: GeometryJob) -> Iterator[Start]:
 
 
 def encode(job: GeometryJob) -> Encoded:
+    assert job.positions is not None
+    may_be_compensated = min(job.precision or [0]) < FINE_PRECISION and not job.lattice and not job.find_grid()
+    if not (may_be_compensated and (found := find_compensation(floats := as_floats(job.positions)))):
+        return _encode(job)
+    (motion, grid, rounded), head, kind = found, Writer(), Digits(None, floats.itemsize < 8)
+    inner = _encode(replace(job, positions=rounded, precision=None, find_grid=lambda: grid, notes={}))
+    head.unsigned(Form.COMPENSATED)
+    kind.write(head)
+    head.block(inner.payload)
+    for term in motion:
+        head.real(term)
+    _float_remainder(kind, kind.of(floats), rounded, motion).write(
+        head, job.workers, float(np.spacing(floats.dtype.type(4)))
+    )
+    return Encoded(IntegerStream().finish_before(head), models=inner.models, decoded={POSITIONS: job.positions})
+
+
+def decode(job: DecodeJob) -> np.ndarray:
+    head = Reader(job.payload)
+    head.block()
+    if head.unsigned(max(Form)) != Form.COMPENSATED:
+        return _decode(job)
+    kind = Digits.read(head)
+    rounded = _decode(replace(job, payload=head.block(), layouts={POSITIONS: (kind.dtype, (3,))}))
+    motion, digits = np.array([head.real() for _ in range(6)]), np.zeros(rounded.shape, np.int64)
+    _float_remainder(kind, digits, rounded, motion).read(head, job.workers)
+    head.finish()
+    with np.errstate(all="ignore"):
+        return kind.settled(kind.values_of(digits), job.layouts[POSITIONS][0])
+
+
+def _float_remainder(kind: Digits, digits: np.ndarray, rounded: np.ndarray, motion: Floats) -> Remainder:
+    return Remainder(kind, digits, compensated(rounded, motion), np.zeros(len(digits), np.int32), 0)
+
+
+def _encode(job: GeometryJob) -> Encoded:
     assert job.positions is not None
     model_file = chosen_file(job.options)
     floats, fit, head, stream = as_floats(job.positions), fit_scan(starts_of(job)), Writer(), IntegerStream()
@@ -75,9 +115,9 @@ def encode(job: GeometryJob) -> Encoded:
     )
 
 
-def decode(job: DecodeJob) -> np.ndarray:
+def _decode(job: DecodeJob) -> np.ndarray:
     head = Reader(job.payload)
-    stream, form, kind = IntegerStream(head.block()), Form(head.unsigned(max(Form))), Digits.read(head)
+    stream, form, kind = IntegerStream(head.block()), Form(head.unsigned(Form.DIGITS)), Digits.read(head)
     if len(job.models) != (form != Form.STRAYS) or (form == Form.NUDGED and not kind.step):
         raise DamagedFileError("a stream of sweep does not fit its form")
     scan, rows, values = None, np.empty(0, np.int64), np.empty((0, 3), kind.dtype)
@@ -125,7 +165,7 @@ def _write_scan(
     placed = scan.place()
     if form == Form.DIGITS:
         digits = kind.of(truth)
-        Remainder(kind, digits, placed, scan).write(head, job.workers, fit.miss)
+        Remainder(kind, digits, placed, scan.ranges, scan.usual).write(head, job.workers, fit.miss)
         return kind.values_of(digits)
     nudged = rows_beyond(placed, truth, kind.step)
     nudges = np.rint((truth[nudged] - placed[nudged]) / kind.step).astype(np.int64)
@@ -146,7 +186,7 @@ def _read_scan(
     placed = scan.place()
     if form == Form.DIGITS:
         digits = np.zeros(placed.shape, np.int64)
-        Remainder(kind, digits, placed, scan).read(head, job.workers)
+        Remainder(kind, digits, placed, scan.ranges, scan.usual).read(head, job.workers)
         return scan, rows, kind.values_of(digits)
     nudged = stream.read_places(head, len(rows))
     placed[nudged] += stream.read(3 * len(nudged)).reshape(-1, 3) * kind.step

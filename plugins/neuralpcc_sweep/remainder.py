@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuralpcc_sweep.digits import Digits
-from neuralpcc_sweep.scan import Scan
 from neuralpcc_sweep.sensor import Floats, Integers
 from neuralpcc_sweep.walk import strand_count
 from o3d_neuralpcc.coding.adaptive import start
@@ -35,12 +34,13 @@ _MOST_WORDS_A_POINT = 3 * 12
 
 @dataclass(frozen=True)
 class Remainder:
-    """`digits` and `model` are (N, 3), in the scan's order."""
+    """`digits` and `model` are (N, 3), in an order in which neighbours follow each other."""
 
     kind: Digits
     digits: np.ndarray
     model: Floats
-    scan: Scan
+    ranges: Integers
+    usual_range: int
 
     def write(self, head: Writer, workers: Workers, error: float) -> None:
         """`error` is the model's usual one."""
@@ -77,8 +77,8 @@ class Remainder:
         grid, (rate, grows) = self.kind.grid, divmod(manner, 2)
         form = _ON_GRID if grid else _SINGLES if self.kind.narrow else _DOUBLES
         axes = np.array([grid.starts, grid.steps] if grid else [[0.0] * 3, [1.0] * 3])
-        tables, growth = even_tables((_ZERO_CONTEXT + 3) * INTEGER_CONTEXTS), 0.9 * grows / (self.scan.usual + 1)
-        arrays = self.digits[run], self.model[run], self.scan.ranges[run]
+        tables, growth = even_tables((_ZERO_CONTEXT + 3) * INTEGER_CONTEXTS), 0.9 * grows / (self.usual_range + 1)
+        arrays = self.digits[run], self.model[run], self.ranges[run]
         return _code(words, decoding, tables, *arrays, form, axes, 2.0**exponent, growth, _FOLLOW_RATES[rate])
 
 

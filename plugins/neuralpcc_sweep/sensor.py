@@ -108,7 +108,7 @@ def _cubic(pose: Floats, term: int, time: float) -> float:
 
 
 @inline
-def _tamed(value: float) -> float:
+def tamed(value: float) -> float:
     """Neither NaN nor, in float32, infinite or denormal: CPUs differ on those."""
     return value if (abs(value) > 1e-30) & (abs(value) < 1e30) else 0.0
 
@@ -179,6 +179,6 @@ def _place(
             x, y, z = rotated(on_beam(lasers, number, slope, direction(spin[row] + phase), distance[row]), turn)
             x, y, z = rotated(((x + shift[0]) * x_sign, (y + shift[1]) * y_sign, (z + shift[2]) * z_sign), by)
             at = uint64(3) * row
-            positions[at], positions[at + uint64(1)] = _tamed(x + x0), _tamed(y + y0)
-            positions[at + uint64(2)] = _tamed(z + z0)
+            positions[at], positions[at + uint64(1)] = tamed(x + x0), tamed(y + y0)
+            positions[at + uint64(2)] = tamed(z + z0)
     return positions.reshape(-1, 3)
