@@ -3,7 +3,9 @@
 python benchmarks/corpus.py OUTPUT_FOLDER FILES...
 """
 
+import csv
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import laspy
@@ -34,6 +36,16 @@ def read_cloud(path: Path) -> npcc.Cloud:
 
 def read_positions(path: Path) -> NDArray[np.floating]:
     return read_cloud(path).positions
+
+
+def peer(
+    paths: Collection[Path], name: str, setting: str, fields: str = "xyz", column: str = "bits_per_point"
+) -> float | None:
+    """The mean of a peer's figures for these files."""
+    with (CORPUS / "peers.tsv").open() as file:
+        rows = [row for row in csv.DictReader(file, delimiter="\t") if CORPUS / row["file"] in paths]
+    chosen = [row for row in rows if (row["peer"], row["setting"], row["fields"]) == (name, setting, fields)]
+    return float(np.mean([float(row[column]) for row in chosen])) if chosen else None
 
 
 def _read_table(path: Path) -> np.ndarray:

@@ -16,7 +16,7 @@ from pathlib import Path
 import DracoPy
 import numpy as np
 import open3d as o3d
-from corpus import CORPUS, read_positions
+from corpus import CORPUS, read_cloud, read_positions
 
 import o3d_neuralpcc as npcc
 
@@ -36,6 +36,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         table("KITTI scans", [scan_cases(scan, folder) for scan in scans])
+        for path in sorted(CORPUS.glob("sensors/test/*")):
+            table(path.name, [sensor_cases(read_cloud(path))])
         for title, cloud in other_clouds(scans).items():
             table(f"{title}, {len(cloud):,} points", [cloud_cases(cloud)])
         command_line(scans[0], folder)
@@ -47,17 +49,27 @@ def scan_cases(scan: Path, folder: Path) -> dict[str, Case]:
     legacy = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points.astype(np.float64)))
     cases = {
         "Draco, 14 bits, level 1": draco(points),
-        "16 mm, `merge=True`": arrays(points, geometry="top", precision=PRECISION, merge=True),
         "16 mm": arrays(points, precision=PRECISION),
+        '16 mm, `geometry="sweep"`': arrays(points, geometry="sweep", precision=PRECISION),
         "16 mm, `threads=1`": arrays(points, precision=PRECISION, threads=1),
         "16 mm, `io` to a file": helper(npcc.io, legacy, folder / f"{scan.stem}.reno"),
         "16 mm, `t.io` to a file": helper(npcc.t.io, o3d.t.geometry.PointCloud(points), folder / f"{scan.stem}.t.reno"),
         "64 mm": arrays(points, precision=0.064),
         "No options, with reflectance": arrays(cloud),
+        '16 mm, `geometry="top"`': arrays(points, geometry="top", precision=PRECISION),
+        "The same with `merge=True`": arrays(points, geometry="top", precision=PRECISION, merge=True),
     }
     if shutil.which("tmc3"):
         cases["G-PCC, 16 mm, whole process"] = gpcc(points, folder / scan.stem)
     return cases
+
+
+def sensor_cases(cloud: npcc.Cloud) -> dict[str, Case]:
+    return {
+        "Draco, 14 bits, level 1": draco(cloud.positions),
+        "16 mm": arrays(cloud.positions, precision=PRECISION),
+        "No options, all fields": arrays(cloud),
+    }
 
 
 def other_clouds(scans: Sequence[Path]) -> dict[str, npcc.Cloud]:

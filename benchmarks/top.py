@@ -1,13 +1,12 @@
 """Sizes of whole `top` files beside the peers' figures, on the corpus's test files. Each is decoded and compared.
 
-python benchmarks/sizes.py
+python benchmarks/top.py
 """
 
-import csv
 from pathlib import Path
 
 import numpy as np
-from corpus import CORPUS, read_positions
+from corpus import CORPUS, peer, read_positions
 
 import o3d_neuralpcc as npcc
 
@@ -23,10 +22,6 @@ def main() -> None:
         row(paths[0].name if len(paths) == 1 else "Other sensors", paths, 16)
     for path in [*sorted(CORPUS.glob("colour/test/*vox10*")), CORPUS / "colour/test/seq_loot/loot_vox10_1000.npz"]:
         row(path.stem, [path], None)
-
-    whole = np.mean([whole_file_bits(path) for path in kitti])
-    laz = peer(kitti, "LAZ", "1 mm", "all")
-    print(f"\nKITTI with no options, byte for byte: {whole:.2f} bits per point (LAZ: {laz:.2f})")
 
 
 def row(title: str, paths: list[Path], millimetres: int | None) -> None:
@@ -53,20 +48,6 @@ def checked_size(positions: np.ndarray, precision: float | None, merge: bool) ->
     else:
         assert np.array_equal(rows, np.arange(len(positions)))
     return len(data)
-
-
-def whole_file_bits(path: Path) -> float:
-    cloud = npcc.read(path)
-    restored = npcc.decode(data := npcc.encode(cloud))
-    assert np.column_stack([restored.positions, restored.attributes["intensity"]]).tobytes() == path.read_bytes()
-    return 8 * len(data) / len(cloud)
-
-
-def peer(paths: list[Path], name: str, setting: str, fields: str = "xyz") -> float | None:
-    with (CORPUS / "peers.tsv").open() as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if CORPUS / row["file"] in paths]
-    chosen = [row for row in rows if (row["peer"], row["setting"], row["fields"]) == (name, setting, fields)]
-    return float(np.mean([float(row["bits_per_point"]) for row in chosen])) if chosen else None
 
 
 if __name__ == "__main__":
