@@ -18,7 +18,7 @@ _FAINT = 8  # a column with this many times fewer points than one beside it is n
 
 
 def in_columns(cones: Cones, pace: float) -> tuple[Cones, Integers, Floats]:
-    """Return the cones with their points sorted by laser and column, the points' columns, and the columns' spins."""
+    """Sort each laser's points by column. Return the cones, the points' columns, and the columns' spins."""
     sensor, laser, spin = cones.sensor, cones.points.laser, cones.readings[1]
     width = sensor.tick or pace / _BINS_A_FIRING
     first, last = np.floor(spin.min() / width) - 1, spin.max() / width
@@ -37,16 +37,19 @@ def in_columns(cones: Cones, pace: float) -> tuple[Cones, Integers, Floats]:
         sensor, first = turned_ahead(sensor, shifts * width), first - widest
         bins -= (shifts - widest).repeat(sizes)
         spin -= (shifts * width).repeat(sizes)
-    bins = bins.clip(0)
+    np.maximum(bins, 0, out=bins)
     counts = np.bincount(bins)
     peaks = _peaks(counts, int(0.4 * pace / width), int(pace / width + 1))
     nearest = ((peaks[1:] + peaks[:-1]) / 2).searchsorted(np.arange(len(counts))).astype(np.int32)
     astray = counts[np.abs(peaks[nearest] - np.arange(len(counts))) > 0.3 * pace / width + 1].sum()
     if astray > len(bins) / 4 or len(bins) > _MOST_RETURNS * len(peaks) * len(sizes) or len(peaks) < len(sizes) / 4:
         raise NoSweep
-    cones, column = replace(cones, sensor=sensor, points=replace(cones.points, spin=spin)), nearest.take(bins)
+    column, points = nearest.take(bins), replace(cones.points, spin=spin)
     order = _by_column(column, sizes)
-    return cones[order], column.take(order), (peaks + first) * width
+    moved = np.flatnonzero(order != np.arange(len(order)))
+    for array in (column, points.rows, *points.local, *cones.readings):  # in place, since few rows move as a rule
+        array[moved] = array[order[moved]]
+    return replace(cones, sensor=sensor, points=points), column, (peaks + first) * width
 
 
 def whole_columns(column: np.ndarray, sensor: Sensor) -> np.ndarray:

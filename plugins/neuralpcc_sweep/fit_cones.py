@@ -26,12 +26,6 @@ class Cones:
     spin_noise: Floats | None = None
     """If the rows are stored by firing, what takes each point's spin to that of its neighbours in the file."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Cones":
-        if len(rows) == len(self.points) and (rows[1:] > rows[:-1]).all():
-            return self
-        noise = None if self.spin_noise is None else self.spin_noise.take(rows)
-        return replace(self, points=self.points[rows], readings=self.readings.take(rows, axis=1), spin_noise=noise)
-
 
 def level_sensor(frame: Frame, count: int, middle_spin: float) -> Sensor:
     lasers = np.zeros((count, LASER_TERMS))
@@ -69,11 +63,15 @@ def without_strays(cones: Cones) -> Cones:
         raise NoSweep
     starts = np.full(len(counts), -1)
     starts[kept] = counts[kept].cumsum() - counts[kept]
-    cones = cones[_sorted_rows(points.laser, fits, starts, counts[kept].sum())]
-    laser, place = np.arange(len(kept), dtype=np.int32).repeat(counts[kept]), cones.place[kept].argsort().argsort()
-    points = replace(cones.points, laser=laser, spin=cones.readings[1])
-    return replace(
-        cones, sensor=replace(sensor, lasers=sensor.lasers[kept]), points=points, place=place.astype(np.int32)
+    order = _sorted_rows(points.laser, fits, starts, counts[kept].sum())
+    laser, readings = np.arange(len(kept), dtype=np.int32).repeat(counts[kept]), readings.take(order, axis=1)
+    return Cones(
+        replace(sensor, lasers=sensor.lasers[kept]),
+        Points(points.rows.take(order), points.local.take(order, axis=1), laser, readings[1]),
+        readings,
+        cones.miss,
+        cones.place[kept].argsort().argsort().astype(np.int32),
+        None if cones.spin_noise is None else cones.spin_noise.take(order),
     )
 
 
