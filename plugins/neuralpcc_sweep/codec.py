@@ -14,7 +14,7 @@ from neuralpcc_sweep.fit import Fit, fit_scan
 from neuralpcc_sweep.fit_frame import Start, find_starts
 from neuralpcc_sweep.fit_polish import polished
 from neuralpcc_sweep.model import MODELS, Model, chosen_file
-from neuralpcc_sweep.outline import read_outline, write_outline
+from neuralpcc_sweep.outline import read_outline, storable, write_outline
 from neuralpcc_sweep.quantise import quantise_closely, quantise_within
 from neuralpcc_sweep.remainder import Remainder
 from neuralpcc_sweep.rows import read_dither, read_rows, sources_of, write_dither, write_rows
@@ -140,9 +140,10 @@ def _plan(job: GeometryJob, floats: np.ndarray, fit: Fit | None) -> tuple[Form, 
     kind = kind or Digits.exact(job, floats)
     if fit is None:
         return Form.STRAYS, kind, None
-    if kind.step and (scan := quantise_within(fit, kind.step)):
-        return Form.NUDGED, kind, scan
-    return Form.DIGITS, kind, quantise_closely(polished(fit), kind.step)
+    near = quantise_within(fit, kind.step) if kind.step else None
+    if (scan := storable(near or quantise_closely(polished(fit), kind.step))) is None:
+        return Form.STRAYS, kind, None
+    return Form.NUDGED if near else Form.DIGITS, kind, scan
 
 
 def _write_scan(

@@ -1,7 +1,7 @@
 """The outline of a scan in a stream: its sensor, its columns, and where each laser starts and how long it is."""
 
 import math
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -16,6 +16,15 @@ from o3d_neuralpcc.errors import DamagedFileError
 
 _MOST_DIFFERENCES = 2
 _USUAL_FRAME = (0.0, 0.0, 1.0)
+_TERM_BITS, _EXPONENT_LIMIT = 62, 300
+
+
+def storable(scan: Scan) -> Scan | None:
+    """The scan as its outline will read back, or None if its steps are beyond what an outline holds."""
+    if not _are_steps(scan.sensor.tick, scan.range_step):
+        return None
+    lasers = np.column_stack([_on_one_step(terms) for terms in scan.sensor.lasers.T])
+    return replace(scan, sensor=replace(scan.sensor, lasers=lasers, pose=_on_one_step(scan.sensor.pose)))
 
 
 def write_outline(head: Writer, stream: IntegerStream, scan: Scan) -> None:
@@ -41,9 +50,8 @@ def read_outline(head: Reader, stream: IntegerStream, most_points: int) -> Scan:
     terms = np.column_stack([_read_terms(head, stream, lasers) for _ in range(LASER_TERMS)])
     pose = _read_terms(head, stream, POWERS * POSE_TERMS).reshape(POWERS, POSE_TERMS)
     sizes, firsts, column_ticks = (read_series(head, stream, count) for count in (lasers, lasers, columns))
-    has_steps = all(FINEST_STEP <= step <= COARSEST_STEP for step in (tick, range_step))
     has_points = lasers > 0 and sizes.min() > 0 and sum(sizes.tolist()) <= most_points
-    if not (has_steps and has_points and 0 <= firsts.min() <= firsts.max() < columns):
+    if not (_are_steps(tick, range_step) and has_points and 0 <= firsts.min() <= firsts.max() < columns):
         raise DamagedFileError("the outline of a sweep is out of range")
     column, ranges = np.zeros((2, sizes.sum()), np.int32)
     column[sizes.cumsum() - sizes] = firsts
@@ -72,6 +80,16 @@ def read_series(head: Reader, stream: IntegerStream, count: int) -> np.ndarray:
     return values
 
 
+def _are_steps(*steps: float) -> bool:
+    return all(FINEST_STEP <= step <= COARSEST_STEP for step in steps)
+
+
+def _on_one_step(terms: Floats) -> Floats:
+    """Terms that are stored together may differ in size by more than an integer holds, as lengths and angles do."""
+    exponent = max(math.frexp(np.abs(terms).max())[1] - _TERM_BITS, -_EXPONENT_LIMIT)
+    return np.ldexp(np.rint(np.ldexp(terms, -exponent)), exponent)
+
+
 def _write_terms(head: Writer, stream: IntegerStream, terms: Floats) -> None:
     """Multiples of a power of two, which is found again here."""
     ratios = [term.as_integer_ratio() for term in terms.tolist() if term]
@@ -81,5 +99,5 @@ def _write_terms(head: Writer, stream: IntegerStream, terms: Floats) -> None:
 
 
 def _read_terms(head: Reader, stream: IntegerStream, count: int) -> Floats:
-    step = math.ldexp(1, min(max(head.signed(), -300), 300))
+    step = math.ldexp(1, min(max(head.signed(), -_EXPONENT_LIMIT), _EXPONENT_LIMIT))
     return read_series(head, stream, count) * step
