@@ -1,4 +1,4 @@
-"""Sizes of whole files of LiDAR scans beside the peers' figures, with every point in order. Each is decoded and compared.
+"""Sizes of LiDAR scans as whole files, in order, beside the peers' figures. Each is decoded and compared.
 
 python benchmarks/sweep.py
 """
@@ -40,7 +40,9 @@ def kitti_row(clouds: dict[Path, npcc.Cloud], millimetres: int) -> None:
     bits, ours, theirs = np.array(results).T
     reno, gpcc = (peer(clouds, name, setting) for name in ("RENO", "G-PCC"))
     sizes = f"{bits.mean():.3f} | {reno:.3f} | {gpcc:.3f} | {bits.mean() / reno - 1:+.1%}"
-    print(f"| {setting} | {sizes} | {ours.mean():.2f} | {theirs.mean():.2f} | {(ours - theirs).min():+.3f} |", flush=True)
+    print(
+        f"| {setting} | {sizes} | {ours.mean():.2f} | {theirs.mean():.2f} | {(ours - theirs).min():+.3f} |", flush=True
+    )
 
 
 def sensor_row(path: Path, cloud: npcc.Cloud) -> tuple[float, float]:

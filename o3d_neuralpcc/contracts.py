@@ -182,7 +182,7 @@ class GeometryCodec(Codec, ABC):
     def estimate(self, job: GeometryJob) -> float | None:
         """A closer figure, at most 2% too high, or None. It is asked once at most, and only if a rival comes near.
 
-        Like a bid, it is the same on every machine and for any number of threads.
+        Like a bid, it depends on neither the clock nor the number of threads.
         """
         return None
 

@@ -383,3 +383,15 @@ def test_echo_refuses_what_it_cannot_code_which_by_bid_goes_elsewhere(make, geom
     with pytest.raises(npcc.OptionError, match="echo cannot code 'intensity'"):
         npcc.encode(make(), geometry=geometry, codecs={"intensity": "echo"})
     exactly(make(), geometry)
+
+
+@pytest.mark.parametrize("kind", ["plain", "tilted", "cropped"])
+def test_a_fine_encoder_is_found_in_either_storage(kind):
+    by_firing, by_laser = (exactly(scan(storage=storage, **KINDS[kind]).positions) for storage in STORAGES)
+    assert len(by_laser) < 1.2 * len(by_firing)
+
+
+def test_a_flat_or_tiny_cloud_is_not_taken_for_a_compensated_scan():
+    flat = np.random.default_rng(0).random((5000, 3)) * [0, 1, 1]
+    assert bits_a_point(within(flat, 0.001)) < 30
+    assert bits_a_point(within(scan().positions.astype(np.float64) * 1e-5, PRECISION * 1e-5)) < 4

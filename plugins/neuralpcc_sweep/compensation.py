@@ -19,6 +19,8 @@ _STEPS_A_UNIT = (1000.0, 100.0)
 FINE_PRECISION = 1.5 / max(_STEPS_A_UNIT)
 """Below it, such a scan is smaller exact than not."""
 _FIRST_POINTS, _MOST_POINTS = 24, 2000
+_LATEST_START = 0.01  # turns
+_FEWEST_STEPS = 100  # in a usual coordinate; a much smaller cloud would round to zeros, and seem to fit
 _ON_LATTICE = 0.02  # the usual distance from it, in steps. It is 0.5 for points that ignore it.
 
 
@@ -38,6 +40,9 @@ def find_compensation(positions: np.ndarray) -> tuple[Floats, Grid, np.ndarray] 
 def _lock_on(positions: np.ndarray, times: Floats, per_unit: float) -> Floats | None:
     """The points nearest time 0 have hardly moved. Each fit is close enough to round points that are later still."""
     motion, latest = np.zeros(6), quantile(times, _FIRST_POINTS / len(times)) + 1e-6
+    reach = quantile(np.abs(positions[spread(len(positions))]).max(axis=1))
+    if latest > _LATEST_START or reach * per_unit < _FEWEST_STEPS:
+        return None
     while latest < 1:
         rows = np.flatnonzero(times <= latest)
         sample = positions[rows[spread(len(rows), _MOST_POINTS)]]

@@ -53,7 +53,8 @@ def _moving(
     timed = replace(points, spin=points.spin + (points.spin < start) * (start > seam))
     sensor = replace(still, lasers=still.lasers.copy())
     sensor.lasers[:, DELAY] = -start - 0.5
-    sensor, (miss,) = adjust(sensor, timed[chosen], CONES + PLACE + SPEED, Targets(), rounds=5)
+    sensor, _ = adjust(sensor, timed[chosen], CONES + PLACE + SPEED, Targets(), rounds=4)
+    sensor, (miss,) = adjust(sensor, timed[chosen], unknowns_of(sensor, CONES), Targets(), rounds=5)
     return sensor, timed, miss
 
 

@@ -1,12 +1,14 @@
 """Finds the lattices that a sensor's angles and ranges lie on. The points are in laser order."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from neuralpcc_sweep.fit_adjust import TICK, Targets, adjust, unknowns_of
 from neuralpcc_sweep.fit_cones import Cones
-from neuralpcc_sweep.fit_points import Points, quantile, spread, wrap
+from neuralpcc_sweep.fit_points import NoSweep, Points, quantile, spread, wrap
 from neuralpcc_sweep.sensor import DELAY, PHASE, RANGE_OFFSET, Floats, Integers, Sensor
 from neuralpcc_sweep.trig import TAU, bearing, direction
 from o3d_neuralpcc.coding.jit import float32, inline, int32, kernel, uint64
@@ -30,17 +32,26 @@ def fit_tick(cones: Cones, pace: float) -> Sensor | None:
     firsts = spread(len(spin) - 1)
     reach, steps = quantile(distance[firsts]), np.abs(spin[firsts + 1] - spin[firsts])
     is_plain = (np.abs(distance[firsts + 1] - distance[firsts]) < 0.01 * distance[firsts]) & (distance[firsts] >= reach)
-    steps, longest = steps[is_plain & (steps < 2.5 * pace)], 1.2 * pace
-    # Nearly even steps look like a coarse lattice, which then fails over a whole turn.
-    while tick := _find_step(steps, pace / _MOST_PARTS, longest):
-        width, is_fine = TAU * reach * tick, tick < pace / 4
-        allowed = max(4 * cones.miss, (0.1 if is_fine else 0.002) * width)
-        if (
-            fitted := _lock_on(replace(cones.sensor, tick=tick), cones.points, cones.readings, reach, allowed)
-        ) or is_fine:
-            return fitted
-        longest = tick / 1.5
+    for tick in _likely_ticks(steps[is_plain & (steps < 2.5 * pace)], pace):
+        allowed = max(4 * cones.miss, (0.17 if tick < pace / 4 else 0.002) * TAU * reach * tick)
+        with contextlib.suppress(NoSweep):  # a wrong tick can drive the sensor away
+            if fitted := _lock_on(replace(cones.sensor, tick=tick), cones.points, cones.readings, reach, allowed):
+                return fitted
     return None
+
+
+def _likely_ticks(steps: Floats, pace: float) -> Iterator[float]:
+    """Nearly even steps look like a coarse lattice, which then fails over a whole turn."""
+    if not (coarse := _find_step(steps, pace / _MOST_PARTS, 1.2 * pace)):
+        return
+    yield coarse
+    # The steps across one firing fall into clusters, which lie a tick apart.
+    single = np.sort(steps[np.abs(steps - pace) < pace / 4])
+    gap = float(np.diff(single[len(single) // 50 : len(single) * 49 // 50]).max(initial=0))
+    if gap > pace / (3 * _MOST_PARTS) and (fine := _find_step(steps, 0.95 * gap, min(3 * gap, coarse / 1.5))):
+        yield fine
+    if finer := _find_step(steps, pace / _MOST_PARTS, coarse / 1.5):
+        yield finer
 
 
 def _lock_on(sensor: Sensor, points: Points, readings: Floats, reach: float, allowed_miss: float) -> Sensor | None:

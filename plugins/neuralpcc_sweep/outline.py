@@ -7,7 +7,6 @@ import numpy as np
 
 from neuralpcc_sweep.scan import Scan
 from neuralpcc_sweep.sensor import LASER_TERMS, MOST_LASERS, POSE_TERMS, POWERS, Floats, Frame, Sensor
-from o3d_neuralpcc.coding.distributions import rough_log2
 from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.lattice import COARSEST_STEP, FINEST_STEP
 from o3d_neuralpcc.coding.mixture import MOST_VALUES
@@ -61,15 +60,15 @@ def read_outline(head: Reader, stream: IntegerStream, most_points: int) -> Scan:
 
 def write_series(head: Writer, stream: IntegerStream, values: np.ndarray) -> None:
     """Numbers as they are or as differences, whichever are nearer their median."""
-    trials = [values.astype(np.int64)]
-    for _ in range(_MOST_DIFFERENCES):
-        trials.append(np.diff(trials[-1], prepend=0))
-    middles = [int(np.sort(trial)[len(trial) // 2]) for trial in trials]
-    costs = [rough_log2(np.abs(trial - middle) + 0.5).sum() for trial, middle in zip(trials, middles, strict=True)]
-    best = int(np.argmin(costs))
+    trials = np.tile(values.astype(np.int64), (_MOST_DIFFERENCES + 1, 1))
+    for order in range(1, len(trials)):
+        trials[order, 1:] = trials[order - 1, 1:] - trials[order - 1, :-1]
+    middles = np.sort(trials)[:, len(values) // 2]
+    trials -= middles[:, None]
+    best = int(np.frexp(trials)[1].sum(axis=1).argmin())
     head.unsigned(best)
-    head.signed(middles[best])
-    stream.write(trials[best] - middles[best])
+    head.signed(int(middles[best]))
+    stream.write(trials[best])
 
 
 def read_series(head: Reader, stream: IntegerStream, count: int) -> np.ndarray:
