@@ -17,7 +17,7 @@ from neuralpcc_sweep.model import MODELS, Model, chosen_file
 from neuralpcc_sweep.outline import read_outline, storable, write_outline
 from neuralpcc_sweep.quantise import quantise_closely, quantise_within
 from neuralpcc_sweep.remainder import Remainder
-from neuralpcc_sweep.rows import read_dither, read_rows, sources_of, write_dither, write_rows
+from neuralpcc_sweep.rows import in_plain_order, read_dither, read_rows, sources_of, write_dither, write_rows
 from neuralpcc_sweep.scan import Scan
 from neuralpcc_sweep.sensor import Floats
 from neuralpcc_sweep.strays import read_strays, write_strays
@@ -56,7 +56,7 @@ def encode(job: GeometryJob) -> Encoded:
     if not (may_be_compensated and (found := find_compensation(floats := as_floats(job.positions)))):
         return _encode(job)
     (motion, grid, rounded), head, kind = found, Writer(), Digits(None, floats.itemsize < 8)
-    inner = _encode(replace(job, positions=rounded, precision=None, find_grid=lambda: grid, notes={}))
+    inner = _encode(replace(job, positions=rounded, precision=None, keep_order=True, find_grid=lambda: grid, notes={}))
     head.unsigned(Form.COMPENSATED)
     kind.write(head)
     head.block(inner.payload)
@@ -88,8 +88,12 @@ def _float_remainder(kind: Digits, digits: np.ndarray, rounded: np.ndarray, moti
 
 def _encode(job: GeometryJob) -> Encoded:
     assert job.positions is not None
-    model_file = chosen_file(job.options)
-    floats, fit, head, stream = as_floats(job.positions), fit_scan(starts_of(job)), Writer(), IntegerStream()
+    model_file, precision = chosen_file(job.options), min(job.precision or [0])
+    source, fit, order = job.positions, fit_scan(starts_of(job), precision), None
+    if fit is not None and not job.keep_order:
+        fit, order = in_plain_order(fit, job.count)
+        source = source.take(order, axis=0)
+    floats, head, stream = as_floats(source), Writer(), IntegerStream()
     form, kind, scan = _plan(job, floats, fit)
     head.unsigned(form)
     kind.write(head)
@@ -103,15 +107,15 @@ def _encode(job: GeometryJob) -> Encoded:
     sources, strays = sources_of(rows, job.count)
     stray_digits = kind.of(floats.take(strays, axis=0))
     write_strays(head, stream, stray_digits, strays, job.count)
-    positions = _positions(job, kind, scan, values, stray_digits, sources, job.positions.dtype)
+    positions = _positions(job, kind, scan, values, stray_digits, sources, source.dtype)
     # Rare faults, such as the sign of a zero or a rounding past the bound, are put right to the bit.
-    wanted = job.positions
+    wanted = source
     if kind.step:
-        faulty, wanted = rows_beyond(as_floats(positions), floats, min(job.precision or ())), positions.copy()
-        wanted[faulty] = job.positions[faulty]
+        faulty, wanted = rows_beyond(as_floats(positions), floats, precision), positions.copy()
+        wanted[faulty] = source[faulty]
     write_corrections(head, wanted, positions)
     return Encoded(
-        stream.finish_before(head), models=(hash_of(model_file),) if scan else (), decoded={POSITIONS: wanted}
+        stream.finish_before(head), order, (hash_of(model_file),) if scan else (), decoded={POSITIONS: wanted}
     )
 
 

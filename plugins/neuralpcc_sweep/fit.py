@@ -21,6 +21,8 @@ from neuralpcc_sweep.fit_points import NoSweep, Points, quantile, spread
 from neuralpcc_sweep.sensor import RANGE_OFFSET, Floats, Integers, Sensor
 from neuralpcc_sweep.trig import TAU
 
+_CLOSE_ENOUGH = 40  # misses this many times below the precision take next to nothing of its error
+_CLOSE_RADIANS = 1e-4  # and misses below this angle put no point into a wrong column
 _WIDEST_MISS = 0.15  # of the distance between a laser's points: beyond it, these are no cones
 
 
@@ -43,20 +45,26 @@ class Fit:
     """The usual distance from a point to its laser's cone."""
 
 
-def fit_scan(starts: Iterable[Start]) -> Fit | None:
-    """The first fit that succeeds."""
+def fit_scan(starts: Iterable[Start], precision: float = 0.0) -> Fit | None:
+    """The first fit that succeeds. It may stop once it is much closer than `precision`."""
     for start in starts:
         count = len(start.rows)
         points = Points(start.rows, start.frame.local(start.positions), np.zeros(count, np.int32), np.zeros(count))
         with np.errstate(all="ignore"), contextlib.suppress(NoSweep):
             if not start.by_firing:
-                return _fit(fit_by_laser.find_lasers(start.frame, points), False)
+                return _fit(fit_by_laser.find_lasers(start.frame, points), False, 0.0)
+            enough = min(
+                precision / _CLOSE_ENOUGH,
+                _CLOSE_RADIANS * quantile(np.abs(points.local[:2, spread(count)]).max(axis=0)),
+            )
             pairs = np.hstack([start.short_pairs, start.long_pairs])
-            return _fit([in_firings(*fit_by_firing.find_lasers(start.frame, points, pairs))], True)
+            return _fit(
+                [in_firings(*fit_by_firing.find_lasers(start.frame, points, pairs, enough), enough)], True, enough
+            )
     return None
 
 
-def _fit(candidates: Iterable[Cones], by_firing: bool) -> Fit:
+def _fit(candidates: Iterable[Cones], by_firing: bool, enough: float) -> Fit:
     sorted_cones = map(without_strays, candidates)
     cones = next(sorted_cones)
     pace = usual_pace(cones.readings[1], cones.points.laser)
@@ -64,7 +72,7 @@ def _fit(candidates: Iterable[Cones], by_firing: bool) -> Fit:
     if not 0 < cones.miss < _WIDEST_MISS * TAU * pace * reach:
         raise NoSweep
     # Where the cones leave the motion in doubt, as in a narrow view, only the true one puts the spins on a lattice.
-    for trial in itertools.chain([cones], sorted_cones):
+    for trial in () if cones.needs_no_tick else itertools.chain([cones], sorted_cones):
         if sensor := fit_tick(trial, pace):
             cones = replace(trial, sensor=sensor, readings=trial.points.read_by(sensor))
             break
@@ -72,9 +80,9 @@ def _fit(candidates: Iterable[Cones], by_firing: bool) -> Fit:
     cones, column, spins = in_columns(cones, pace)
     if not cones.sensor.tick and not by_firing:
         order = column.argsort(kind="stable")
-        sensor, _ = fit_to_columns(cones.sensor, cones.points[order], column[order])
+        sensor, _ = fit_to_columns(cones.sensor, cones.points[order], column[order], enough)
         cones = replace(cones, sensor=sensor, readings=cones.points.read_by(sensor))
-    sensor, miss = _finished(fit_notch(cones), cones.points, column, spins)
+    sensor, miss = _finished(fit_notch(cones), cones.points, column, spins, enough)
     if sensor.tick:
         spins = np.rint(spins / cones.sensor.tick) * sensor.tick
     else:
@@ -82,7 +90,7 @@ def _fit(candidates: Iterable[Cones], by_firing: bool) -> Fit:
     return Fit(sensor, by_firing, cones.place, cones.points, column, spins, pace, reach, miss)
 
 
-def _finished(sensor: Sensor, points: Points, column: Integers, spins: Floats) -> tuple[Sensor, float]:
+def _finished(sensor: Sensor, points: Points, column: Integers, spins: Floats, enough: float) -> tuple[Sensor, float]:
     """Fit everything at once, to the nearest whole ticks and notches."""
     chosen = spread(len(points), 60 * len(sensor.lasers) + 500) if sensor.tick else whole_columns(column, sensor)
     sample, column = points[chosen], column[chosen]
@@ -90,4 +98,5 @@ def _finished(sensor: Sensor, points: Points, column: Integers, spins: Floats) -
     ticks = np.rint(readings[1] / sensor.tick) if sensor.tick else column_spins(readings, column, spins)[column]
     notches = np.rint(readings[2] / sensor.notch) if sensor.notch else None
     more = ((TICK,) if sensor.tick else ()) + ((RANGE_OFFSET, NOTCH) if sensor.notch else ())
-    return adjust_with_motion(sensor, sample, more, Targets(ticks, notches))
+    sensor, misses = adjust_with_motion(sensor, sample, more, Targets(ticks, notches, enough=enough))
+    return sensor, misses[0]

@@ -37,6 +37,8 @@ class Targets:
     notches: np.ndarray | None = None
     groups: np.ndarray | None = None
     """Runs of one number. A group's spins or, with no `ticks`, its slopes may all be off by the same amount."""
+    enough: float = 0.0
+    """Misses that are usually below this leave nothing worth fitting."""
     keeps_time: bool = False
     """The points' spins stay as they are given, and do not follow their readings."""
 
@@ -69,6 +71,8 @@ def adjust(
             or done == rounds
         ):
             break
+        if usual.max() < targets.enough:
+            return sensor, usual
         last = usual.prod()
         counts = np.stack(
             [np.zeros(len(points)) if part is None else part for part in (targets.ticks, targets.notches)]
@@ -83,17 +87,23 @@ def adjust(
     return best, least
 
 
-def adjust_with_motion(sensor: Sensor, points: Points, more: tuple[int, ...], targets: Targets) -> tuple[Sensor, float]:
+def adjust_with_motion(
+    sensor: Sensor, points: Points, more: tuple[int, ...], targets: Targets
+) -> tuple[Sensor, Floats]:
     """Motion is added power by power, and kept only where it helps: little tells the higher powers from the rest."""
     sensor, misses = adjust(sensor, points, unknowns_of(sensor) + more, targets, rounds=8)
     for motion in (PLACE + SPEED, SWERVE + (YAW if sensor.tick else ())):
         unknowns = unknowns_of(sensor)
-        if motion[-1] not in unknowns and (sensor.moves or targets.groups is not None):
+        if (
+            misses.max() > targets.enough
+            and motion[-1] not in unknowns
+            and (sensor.moves or targets.groups is not None)
+        ):
             trial, lower = adjust(sensor, points, unknowns + more + motion, targets, rounds=8)
             if lower.prod() > 0.7 * misses.prod():
                 break
             sensor, misses = trial, lower
-    return sensor, misses[0]
+    return sensor, misses
 
 
 def _misses(sensor: Sensor, points: Points, targets: Targets) -> tuple[Floats, Floats, Floats]:

@@ -16,11 +16,11 @@ _CLOCK_ROWS = 256  # at least one firing
 _PEAK_BIN, _PEAK_BINS_APART = 2e-4, 6  # radians: lasers are at least 0.07 degrees apart
 _CONE_WIDTH = 1e-3  # radians
 _NEAREST, _FAR = 0.01, 0.2  # of the usual range. Some drivers put missed returns at the sensor itself.
-_LEAST_SHARPNESS = 1.0
+_LEAST_SHARPNESS, _FULL_SHARPNESS = 1.0, 200.0
 _MOST_SEARCHES = 6
 
 
-def find_lasers(frame: Frame, points: Points, pairs: Pairs) -> tuple[Sensor, Points]:
+def find_lasers(frame: Frame, points: Points, pairs: Pairs, enough: float) -> tuple[Sensor, Points]:
     """Return the sensor, the points that are on a cone with their lasers and rough spins."""
     out = np.sqrt(np.square(points.local[0]) + np.square(points.local[1]))
     reach = quantile(out[spread(len(out))], 0.75)
@@ -46,8 +46,11 @@ def find_lasers(frame: Frame, points: Points, pairs: Pairs) -> tuple[Sensor, Poi
         slope, spin, distance = points.read_by(replace(bare, pose=sensor.pose))
         distance[distance < _NEAREST * reach] = np.nan
         sensor, laser = _sift(sensor, slope, distance, laser, reach)
+        if len(sensor.lasers) > 2.5 * quantile(pairs[1] - pairs[0], 0.9) + 8:  # far more than a firing has rows
+            raise NoSweep
         points = _timed(points, spin, np.where(distance > _FAR * reach, laser, -1))
-        if search and len(sensor.lasers) == last_count and miss > 0.7 * last_miss:
+        is_settled = search and len(sensor.lasers) == last_count and (miss > 0.7 * last_miss or miss < enough)
+        if is_settled or np.count_nonzero((laser < 0) & (distance > 0)) < 2 * FEWEST_LASER_POINTS:
             break
     return sensor, replace(points, laser=laser)[laser >= 0]
 
@@ -95,6 +98,8 @@ def _level_pairs(sensor: Sensor, points: Points, pairs: Pairs, reach: float) -> 
     def sharpest(*sensors: Sensor) -> Sensor:
         return max(sensors, key=lambda trial: sharpness(points[probes].read_by(trial)[0]) / (1.2 if trial.moves else 1))
 
+    if sharpness(points[probes].read_by(sensor)[0]) > _FULL_SHARPNESS:
+        return sensor, points
     still = fitted(sensor, all_ends, PLACE)
     moving = fitted(still, all_ends, PLACE + SPEED)
     sensor = sharpest(sensor, still, moving, fitted(still, edge_ends, PLACE), fitted(moving, edge_ends, PLACE + SPEED))
@@ -134,7 +139,7 @@ def _each_lasers_share(laser: Integers, count: int) -> np.ndarray:
     """Some rows of every laser, however few it has."""
     if count == 0:
         raise NoSweep
-    return np.concatenate([rows[spread(len(rows), 80)] for rows in by_label(laser, count)])
+    return np.concatenate([rows[spread(len(rows), 50)] for rows in by_label(laser, count)])
 
 
 def _sift(sensor: Sensor, slope: Floats, distance: Floats, before: Integers, reach: float) -> tuple[Sensor, Integers]:

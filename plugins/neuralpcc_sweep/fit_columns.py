@@ -56,7 +56,7 @@ def whole_columns(column: np.ndarray, sensor: Sensor) -> np.ndarray:
     """The indices of all the points of some columns."""
     count = int(column.max()) + 1
     is_chosen = np.zeros(count, bool)
-    is_chosen[spread(count, max(SAMPLE_POINTS, 100 * len(sensor.lasers)) * count // len(column) + 1)] = True
+    is_chosen[spread(count, max(SAMPLE_POINTS // 2, 60 * len(sensor.lasers)) * count // len(column) + 1)] = True
     return np.flatnonzero(is_chosen[column])
 
 

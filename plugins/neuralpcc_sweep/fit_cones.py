@@ -25,6 +25,8 @@ class Cones:
     """As in `Fit`."""
     spin_noise: Floats | None = None
     """If the rows are stored by firing, what takes each point's spin to that of its neighbours in the file."""
+    needs_no_tick: bool = False
+    """The firings' spins are close enough to the points', and motion would make a lattice slow to find."""
 
 
 def level_sensor(frame: Frame, count: int, middle_spin: float) -> Sensor:
@@ -72,6 +74,7 @@ def without_strays(cones: Cones) -> Cones:
         cones.miss,
         cones.place[kept].argsort().argsort().astype(np.int32),
         None if cones.spin_noise is None else cones.spin_noise.take(order),
+        cones.needs_no_tick,
     )
 
 

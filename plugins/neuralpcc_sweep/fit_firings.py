@@ -16,23 +16,31 @@ _NOISE_MISSES = 8.0
 _VOTES = 400  # for each laser's place
 
 
-def in_firings(sensor: Sensor, points: Points) -> Cones:
+def in_firings(sensor: Sensor, points: Points, enough: float) -> Cones:
     """Fit the beams' directions too, since all the points of a firing have one spin."""
     sensor, points, place = _find_phases(sensor, points)
     firing = _firings_of(points.laser, place)
-    sensor, miss = fit_to_columns(sensor, points, firing)
+    sensor, (miss, miss_ahead) = fit_to_columns(sensor, points, firing, enough)
     _, spin, distance = readings = points.read_by(sensor)
     # Noise can put a near point closer to another firing than to its own.
     centres = group_centres(spin, distance, firing)
     is_noise = np.abs(centres - spin) * TAU * distance < _NOISE_MISSES * miss
-    return Cones(sensor, points, readings, miss, place, np.where(is_noise, centres - spin, 0))
+    return Cones(
+        sensor,
+        points,
+        readings,
+        miss,
+        place,
+        np.where(is_noise, centres - spin, 0),
+        sensor.moves and miss_ahead < enough,
+    )
 
 
-def fit_to_columns(sensor: Sensor, points: Points, column: np.ndarray) -> tuple[Sensor, float]:
+def fit_to_columns(sensor: Sensor, points: Points, column: np.ndarray, enough: float) -> tuple[Sensor, Floats]:
     """`column` rises."""
     chosen = whole_columns(column, sensor)
     groups = column[chosen].astype(np.int64)
-    return adjust_with_motion(sensor, points[chosen], (), Targets(np.zeros(len(groups)), groups=groups))
+    return adjust_with_motion(sensor, points[chosen], (), Targets(np.zeros(len(groups)), groups=groups, enough=enough))
 
 
 def _find_phases(sensor: Sensor, points: Points) -> tuple[Sensor, Points, Integers]:
@@ -64,10 +72,11 @@ def _phases(azimuth: Floats, firing: np.ndarray, rows: list[np.ndarray], place: 
     for number in (*in_order[place[busiest] :], *in_order[place[busiest] :: -1]):
         own, firings = azimuth[rows[number]], firing[rows[number]]
         if number != busiest:
-            known = np.flatnonzero(~np.isnan(spins))
-            nearest = known[known.searchsorted(firings).clip(max=len(known) - 1)]
-            shared = nearest == firings
-            phases[number] = quantile((own - spins[nearest])[shared if shared.any() else slice(None)])
+            ahead = own - spins[firings]
+            if np.isnan(ahead).all():  # then later firings must do, and the phase is off by whole ones
+                known = np.flatnonzero(~np.isnan(spins))
+                ahead = own - spins[known[known.searchsorted(firings).clip(max=len(known) - 1)]]
+            phases[number] = quantile(ahead[~np.isnan(ahead)])
         spins[firings] = own - phases[number]
     return phases
 

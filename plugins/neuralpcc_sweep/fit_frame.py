@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neuralpcc_sweep.fit_points import FEWEST_POINTS, NoSweep, quantile, sharpness, spread
+from neuralpcc_sweep.fit_points import FEWEST_POINTS, NoSweep, quantile, sharpness, spread, wrap
 from neuralpcc_sweep.sensor import MOST_LASERS, Floats, Frame
+from neuralpcc_sweep.trig import bearings
 from o3d_neuralpcc.coding.jit import inline, kernel
 
 Pairs = np.ndarray
@@ -22,6 +23,7 @@ _FEWEST_LASERS, _LONGEST_LAG = 6, MOST_LASERS + 8
 _EDGE_RATIO = 5.0  # of a pair's length, to its neighbours'
 _LEVEL = 0.04  # a usual pair's rise over its run, below which the frame is right
 _SHARP = 20.0
+_ONE_WAY, _MOST_TURNS, _SECTORS = 0.7, 6, 72
 _STEEPEST = 0.25
 _NARROWEST_VIEW = 0.3  # radians
 _CENTRES_TRIED = 48
@@ -59,27 +61,38 @@ def find_starts(positions: np.ndarray) -> Iterator[Start]:
         short, long = _pairs(positions, probes, lags, not by_firing)
         try:
             with np.errstate(all="ignore"):
-                frame = _find_frame(positions, short, long)
+                frame = _find_frame(positions, short, long, by_firing)
         except (NoSweep, np.linalg.LinAlgError):
             continue
         yield Start(positions, rows, by_firing, short, long, frame)
 
 
-def _find_frame(positions: np.ndarray, short: Pairs, long: Pairs) -> Frame:
+def _find_frame(positions: np.ndarray, short: Pairs, long: Pairs, by_firing: bool) -> Frame:
     if short.size == 0:
         raise NoSweep
-    ends = positions[short[:, spread(short.shape[1], 1000)]].astype(np.float64)
+    # Sharp cones about the file's own axis need no pairs, which are mostly wrong where the rows are out of order.
+    if by_firing and sharpness(_unit(positions[spread(len(positions))].astype(np.float64))[:, 2]) > _SHARP:
+        return Frame()
+    short = short[:, spread(short.shape[1], 1000)]
+    ends = positions[short].astype(np.float64)
     frames, rises = [Frame()], [_usual_rise(Frame(), ends)]
-    if not rises[0] < _LEVEL and sharpness(_unit(positions[spread(len(positions))].astype(np.float64))[:, 2]) > _SHARP:
-        return frames[0]  # the rows are out of order, so the pairs are mostly wrong
     if not rises[0] < _LEVEL:
         centres = [np.zeros(3), np.median(ends[0], axis=0), *_meeting_point(*positions[long].astype(np.float64))]
         frames += [_level_frame(centre, ends) for centre in centres]
-        rises += [1.3 * _usual_rise(frame, ends) for frame in frames[1:]]
-    # The file's own frame is the likeliest, and so wins unless another is clearly better.
-    if not min(rises) < _STEEPEST:
+        rises += [1.3 * _usual_rise(frame, ends) for frame in frames[1:]]  # the file's own frame is the likeliest
+    frame, lag = frames[rises.index(min(rises))], quantile(short[1] - short[0])
+    most_laps = _MOST_TURNS if by_firing else 1.2 * MOST_LASERS
+    if not (min(rises) < _STEEPEST and _laps(frame, ends, len(positions) / lag) < most_laps):
         raise NoSweep
-    return frames[rises.index(min(rises))]
+    return frame
+
+
+def _laps(frame: Frame, ends: Floats, steps: float) -> float:
+    """How often so many steps of a usual pair cross the view. It is infinite unless most pairs turn one way."""
+    first, second = (bearings(*frame.local(end)[:2]) for end in ends)
+    turns = wrap(second - first)
+    step, view = quantile(turns), len(np.unique(np.floor(first * _SECTORS))) / _SECTORS
+    return steps * abs(step) / view if np.count_nonzero(turns * step > 0) > _ONE_WAY * len(turns) else np.inf
 
 
 def _unit(vectors: Floats, axis: int = -1) -> Floats:

@@ -13,6 +13,7 @@ from neuralpcc_sweep.sensor import POWERS, Floats, Sensor
 from neuralpcc_sweep.trig import TAU
 from o3d_neuralpcc.coding.mixture import MOST_VALUES
 
+_BITS_A_NUDGE = 12.0
 _RMS_MISSES = 1.3  # the root mean square of the misses, over their median
 
 
@@ -32,8 +33,15 @@ def quantise_within(fit: Fit, step: float) -> Scan | None:
     across = math.fsum(np.where(squares < 0.6 * step**2, squares, step**2 / 6)) / len(chosen)
     if np.count_nonzero(squares > 0.6 * step**2) > len(chosen) / 2:
         return None
-    range_step = math.sqrt(max(3 * step**2 - 12 * across, step**2))
+    range_step = _cheapest_step(math.sqrt(max(3 * step**2 - 12 * across, step**2)), 0.75 * step**2 - squares)
     return _scan(fit, sensor, column_ticks, dither, readings[2], max(range_step, sensor.notch))
+
+
+def _cheapest_step(longest: float, squared_room: Floats) -> float:
+    """A shorter range step costs a little in every point, and spares some their nudges."""
+    shares, room = 1 - np.arange(12) / 200, np.sqrt(squared_room.clip(0))
+    nudged = (1 - 2 * room / (longest * shares[:, None])).clip(0).mean(axis=1)
+    return longest * float(shares[np.argmin(_BITS_A_NUDGE * nudged + 1.5 * (1 - shares))])
 
 
 def quantise_closely(fit: Fit, step: float) -> Scan:

@@ -4,10 +4,12 @@ The points have a plain order, by laser or by firing, and the file's order is st
 a row for each missed return, the strays are the cells that the points skip.
 """
 
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
 
+from neuralpcc_sweep.fit import Fit
 from neuralpcc_sweep.outline import read_series, write_series
 from neuralpcc_sweep.scan import Scan
 from neuralpcc_sweep.sensor import Integers
@@ -24,6 +26,14 @@ class Storage(IntEnum):
     BY_FIRING = 1
     BY_RETURN = 2
     """By firing, with all second returns after all first ones."""
+
+
+def in_plain_order(fit: Fit, count: int) -> tuple[Fit, np.ndarray]:
+    """The fit of the same cloud in an order that costs nothing, with the strays last, and the source of each row."""
+    points, place = fit.points, fit.place if fit.by_firing else np.arange(len(fit.place), dtype=np.int32)
+    plain = np.lexsort((place[points.laser], fit.column)) if fit.by_firing else np.arange(len(points))
+    order = np.concatenate([points.rows[plain], sources_of(points.rows, count)[1]])
+    return replace(fit, place=place, points=replace(points, rows=sources_of(plain, len(plain))[0])), order
 
 
 def write_rows(
