@@ -5,13 +5,15 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import o3d_neuralpcc as npcc
+from neuralpcc_sweep.compensation import compensated
 from o3d_neuralpcc.registry import installed
-from o3d_neuralpcc.simulate import simulate_scan, simulate_surface
+from o3d_neuralpcc.simulate import Sensor, simulate_scan, simulate_surface, simulate_sweep
 
 FOLDER = Path(__file__).parent / "golden"
 DIGESTS = FOLDER / "digests.json"
@@ -41,6 +43,29 @@ def encoded_digests(clouds, threads):
     }
 
 
+def sweep_cases():
+    sensor = Sensor(
+        elevations=tuple(range(-22, -6, 2)), azimuth_offsets=(-1.0, 2.0) * 4, firings=400, encoder_step=0.01
+    )
+    dense = replace(sensor, elevations=(-20, -16, -12, -8), azimuth_offsets=0.0, firings=3600, storage="by laser")
+    rounded = simulate_sweep(replace(dense, numbers="millimetres", range_noise=0.002)).positions
+    motion = np.array([0.2, 0.02, -0.01, 0.001, -0.002, 0.002])
+    changes = {
+        "millimetres": ({"storage": "by laser", "numbers": "millimetres"}, {}),
+        "floats": ({"misses": "zero", "dual_returns": "block", "rotation": (2, -3, 20), "shift": (1, 0, 2)}, {}),
+        "doubles": ({"numbers": "float64", "misses": "nan", "speed": 8, "firings": 200}, {"fields": []}),
+        "nudged": ({"speed": 12, "yaw_rate": 10, "stray_share": 0.02, "clockwise": True}, {"precision": 0.02}),
+    }
+    return {
+        **{
+            f"sweep_{name}": (simulate_sweep(replace(sensor, **change)), {"geometry": "sweep", **options})
+            for name, (change, options) in changes.items()
+        },
+        "sweep_compensated": (npcc.Cloud(compensated(rounded, motion).astype(np.float32)), {"geometry": "sweep"}),
+        "sweep_strays": (npcc.Cloud(rounded[:100]), {"geometry": "sweep"}),
+    }
+
+
 def cases():
     random = np.random.default_rng(0)
     scan, surface = simulate_scan(lasers=16, firings=200), simulate_surface(size=40)
@@ -51,6 +76,7 @@ def cases():
     means = (surface.positions * counts + random.integers(counts, size=(len(surface), 3))) / counts
     survey = np.rint(scan.positions[:1000] * 100).astype(np.float64) * 0.01 + [512_000, 5_800_000, 0]
     return {
+        **sweep_cases(),
         "scan_exact": (scan, {"geometry": "top"}),
         "scan_merged": (scan, {"geometry": "top", "precision": 0.064, "merge": True}),
         "scan_by_firing": (firings, {"geometry": "top", "precision": 0.25, "fields": []}),

@@ -42,13 +42,17 @@ def test_all_points_in_order_add_little_to_kitti(kitti):
     assert np.mean([checked_bits(scan, 0.016) - checked_bits(scan, 0.016, merge=True) for scan in kitti.values()]) < 0.3
 
 
-def test_other_sensors_are_smaller_than_reno(corpus):
+@pytest.fixture
+def sensors(corpus):
     read_pcd = pytest.importorskip("pypcd4").PointCloud.from_path
-    clouds = {
+    return {
         path: read_pcd(path).numpy(("x", "y", "z")) if path.suffix == ".pcd" else npcc.read(path).positions
         for path in corpus.glob("sensors/test/*")
     }
-    assert share_of_reno(corpus, clouds, 16) < 0.865
+
+
+def test_other_sensors_are_smaller_than_reno(corpus, sensors):
+    assert share_of_reno(corpus, sensors, 16) < 0.865
 
 
 @pytest.mark.parametrize("name", ["longdress_vox10_1300", "loot_vox10_1200"])
@@ -60,13 +64,47 @@ def test_bodies_are_smaller_than_gpcc_and_their_order_is_free(corpus, name):
     assert (checked_bits(positions) - merged) * len(positions) / 8 < 100
 
 
-def test_convert_returns_each_scan_byte_for_byte_through_top(kitti, tmp_path):
+def auto_bits(positions, precision=None):
+    """Also the mean squared error over a grid's."""
+    data = npcc.encode(positions, precision=precision)
+    squares = np.square(npcc.decode(data).positions.astype(np.float64) - positions).sum(axis=1)
+    assert squares.max() <= 0.75 * (precision or 0) ** 2
+    return 8 * len(data) / len(positions), squares.mean() / ((precision or 1) ** 2 / 4)
+
+
+@pytest.mark.parametrize(("precision", "most_bits"), [(0.064, 1.73), (0.016, 2.95), (0.004, 4.76), (None, 6.62)])
+def test_kitti_in_order_is_far_smaller_than_reno(kitti, precision, most_bits):
+    bits, errors = np.array([auto_bits(scan, precision) for scan in kitti.values()]).T
+    assert bits.mean() < most_bits
+    assert errors.max() < 1.02
+
+
+def test_other_spinning_sensors_are_far_smaller_than_reno_and_xz(corpus, sensors):
+    spinning = {path: positions for path, positions in sensors.items() if "livox" not in path.name}
+    lossy = [auto_bits(cloud, 0.016)[0] / peer_bits(corpus, path, "RENO", "16 mm") for path, cloud in spinning.items()]
+    exact = [auto_bits(cloud)[0] / peer_bits(corpus, path, "xz", "lossless") for path, cloud in spinning.items()]
+    assert max(lossy) < 0.38
+    assert np.mean(lossy) < 0.335
+    assert np.mean(exact) < 0.16
+
+
+def test_auto_passes_sweep_by_for_livox(sensors):
+    (livox,) = (positions for path, positions in sensors.items() if "livox" in path.name)
+    assert npcc.info(npcc.encode(livox, precision=0.016)).streams[0].codec.name == "top"
+    assert npcc.decode(npcc.encode(livox, geometry="sweep")).positions.tobytes() == livox.tobytes()
+
+
+def test_convert_returns_each_scan_byte_for_byte(kitti, tmp_path):
     for path in kitti:
         packed, restored = tmp_path / f"{path.stem}.reno", tmp_path / path.name
-        assert main(["convert", str(path), str(packed), "--geometry", "top"]) == 0
+        assert main(["convert", str(path), str(packed)]) == 0
         assert main(["convert", str(packed), str(restored)]) == 0
         assert restored.read_bytes() == path.read_bytes()
-        assert npcc.info(packed).streams[0].codec.name == "top"
+        assert [stream.codec.name for stream in npcc.info(packed).streams] == ["sweep", "echo"]
+    assert (
+        np.mean([8 * (tmp_path / f"{path.stem}.reno").stat().st_size / len(scan) for path, scan in kitti.items()])
+        < 10.34
+    )
 
 
 def test_open3d_saves_a_real_scan_within_the_precision(kitti, tmp_path):
@@ -76,7 +114,7 @@ def test_open3d_saves_a_real_scan_within_the_precision(kitti, tmp_path):
     assert npcc.io.write_point_cloud(tmp_path / "scan.reno", pcd, precision=0.016)
     restored = np.asarray(npcc.io.read_point_cloud(tmp_path / "scan.reno").points)
     assert np.linalg.norm(restored - points, axis=1).max() <= 0.016 * 3**0.5 / 2
-    assert 8 * (tmp_path / "scan.reno").stat().st_size < 7.5 * len(points)
+    assert 8 * (tmp_path / "scan.reno").stat().st_size < 3.6 * len(points)
 
 
 def test_the_papers_shape_runs_the_authors_checkpoint(corpus, tmp_path):
