@@ -19,7 +19,7 @@ Pairs = np.ndarray
 _PROBES = 400
 _PAIRS_A_PROBE, _PATCH_ROWS = 24, 4
 _FLANK = 2  # rows to the next point, since a second return may stand between
-_FEWEST_LASERS, _LONGEST_LAG = 6, MOST_LASERS + 8
+_SHORTEST_LAG, _LONGEST_LAG = 5, MOST_LASERS + 8
 _EDGE_RATIO = 5.0  # of a pair's length, to its neighbours'
 _LEVEL = 0.04  # a usual pair's rise over its run, below which the frame is right
 _SHARP = 20.0
@@ -58,6 +58,8 @@ def find_starts(positions: np.ndarray) -> Iterator[Start]:
     onward = _share_moving_on(positions, probes[::6].copy())
     for by_firing in (False, True) if onward > 0.5 else (True, False) if onward > 0.15 else (True,):
         lags = _firing_lags(positions, probes) if by_firing else np.full(len(probes), _FLANK)
+        if by_firing and quantile(lags) <= _SHORTEST_LAG:  # the nearest rows are always the latest
+            continue
         short, long = _pairs(positions, probes, lags, not by_firing)
         try:
             with np.errstate(all="ignore"):
@@ -163,7 +165,7 @@ def _share_moving_on(positions: np.ndarray, probes: np.ndarray) -> float:
     onward, counted = 0, 1e-9
     for row in probes:
         least = np.inf
-        for lag in range(_FEWEST_LASERS, min(row, _LONGEST_LAG) + 1):
+        for lag in range(_SHORTEST_LAG, min(row, _LONGEST_LAG) + 1):
             least = min(least, _squared_distance(positions, row, row - lag))
         if 0 < least < np.inf:
             onward += _squared_distance(positions, row, row - _FLANK) < least
@@ -177,7 +179,7 @@ def _firing_lags(positions: np.ndarray, probes: np.ndarray) -> np.ndarray:
     lags = np.zeros(len(probes), np.int64)
     for index, probe in enumerate(probes):
         least = np.inf
-        for lag in range(_FEWEST_LASERS, min(probe - _FLANK, _LONGEST_LAG) + 1):
+        for lag in range(_SHORTEST_LAG, min(probe - _FLANK, _LONGEST_LAG) + 1):
             total = 0.0
             for row in range(probe, probe + _PATCH_ROWS):
                 total += _squared_distance(positions, row, row - lag)
