@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from o3d_neuralpcc import process  # noqa: F401 (it notes which process imported the package)
 from o3d_neuralpcc.api import decode, encode, info, read, write
 from o3d_neuralpcc.cloud import Cloud, Lattice
 from o3d_neuralpcc.errors import DamagedFileError, Error, FormatError, LossError, LossWarning, OptionError, PluginError

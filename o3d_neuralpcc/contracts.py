@@ -6,7 +6,7 @@ its class docstring is shown by `neuralpcc plugins`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, runtime_checkable
@@ -268,6 +268,12 @@ class FileFormat(ABC):
     """The keyword options of `write` and `losses`, such as `ascii`."""
     position_dtype: np.dtype | None = None
     """The float type of all its coordinates, if it has only one. Positions are rounded to it if `precision` allows."""
+    needs_lattice: bool = False
+    """If true its coordinates are integers on a lattice, and `precision` gives the cloud a `lattice` of that step."""
+
+    def fixed_fields(self) -> Collection[str]:
+        """Attributes that its files have whether or not they were measured. One that is all zeros is no loss."""
+        return ()
 
     def recognises(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes (up to 512) is surely in this format. This beats the suffix."""
@@ -288,3 +294,50 @@ class FileFormat(ABC):
     @abstractmethod
     def write(self, cloud: Cloud, file: BinaryIO, name: str, **options: Any) -> None:
         """Write a cloud with no `losses` to an empty, seekable file."""
+
+
+class RowReader(Protocol):
+    """An open file of a `ChunkedFormat`. One thread uses it at a time."""
+
+    count: int
+    """The number of points in the file."""
+
+    def read(self, rows: int, fields: Collection[str] | None = None) -> Cloud:
+        """Return the next `rows` points, or all that are left, with the attributes in `fields` (None for all).
+
+        Every result has the same dtypes and lattice, also for 0 rows. The last may add to the metadata.
+        """
+
+
+class RowWriter(Protocol):
+    """A file of a `ChunkedFormat` that is being written. One thread uses it at a time."""
+
+    def write(self, cloud: Cloud) -> None:
+        """Append points with the first ones' fields and dtypes. Raise `LossError` if their values do not fit."""
+
+    def finish(self, metadata: Mapping[str, Any]) -> None:
+        """Complete the file, given the metadata of the last points."""
+
+
+class ChunkedFormat(FileFormat):
+    """A format that is read and written some rows at a time, so that its files may be larger than memory."""
+
+    @abstractmethod
+    def row_reader(self, file: BinaryIO, name: str, workers: Workers, **options: Any) -> RowReader:
+        """Open a seekable file, which stands at 0, and check all that can be checked without reading its points."""
+
+    @abstractmethod
+    def row_writer(self, first: Cloud, file: BinaryIO, name: str, workers: Workers, **options: Any) -> RowWriter:
+        """Start an empty, seekable file for points like `first`, which has no `losses` and is then passed to `write`.
+
+        If the format `needs_lattice` and the cloud has none, `first` is the whole cloud.
+        """
+
+    def read(self, file: BinaryIO, name: str, **options: Any) -> Cloud:
+        reader = self.row_reader(file, name, Workers(), **options)
+        return reader.read(reader.count)
+
+    def write(self, cloud: Cloud, file: BinaryIO, name: str, **options: Any) -> None:
+        writer = self.row_writer(cloud, file, name, Workers(), **options)
+        writer.write(cloud)
+        writer.finish(cloud.metadata)

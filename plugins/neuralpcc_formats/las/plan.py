@@ -1,0 +1,125 @@
+"""The envelope for a cloud: its source's, changed only as far as the cloud has, or else a new one."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from neuralpcc_formats.las import NAME, crs
+from neuralpcc_formats.las.coordinates import find_lattice
+from neuralpcc_formats.las.envelope import Envelope
+from neuralpcc_formats.las.extra_bytes import (
+    MOST_DIMENSIONS,
+    Extra,
+    new_extra,
+    read_extras,
+    stored_type,
+    write_extras,
+)
+from neuralpcc_formats.las.header import FIRST_EXTENDED_FORMAT, Header
+from neuralpcc_formats.las.notes import Notes
+from neuralpcc_formats.las.records import POINT_FORMATS, Slot, slots_of, standard_size, standard_slots
+from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.errors import LossError, OptionError
+from o3d_neuralpcc.metadata import metadata_losses
+
+LEAST_MINOR_VERSION = (0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4)
+"""By point format."""
+RESERVED_LABELS = ("X", "Y", "Z", "x", "y", "z", "red", "green", "blue")
+LONGEST_NAME = 64
+
+
+def losses(cloud: Cloud) -> dict[str, str]:
+    """The positions are checked as they are written, which saves a pass over them."""
+    envelope, given = _source_envelope(cloud), cloud.metadata.get("crs")
+    holds_crs = given is None or crs.can_hold(given) or given == crs.read_crs(envelope).get("crs")
+    lost = metadata_losses(cloud.metadata, ("crs", "crs_unit") if holds_crs else ())
+    slots, dimensions = slots_of(envelope), 0
+    for name, values in cloud.attributes.items():
+        columns = math.prod(values.shape[1:])
+        if name in slots and (values.dtype, values.shape[1:]) == (slots[name].dtype, slots[name].shape):
+            continue
+        if stored_type(values.dtype) is None or columns == 0:
+            lost[name] = f"extra bytes hold numbers, not {values.dtype} of the shape {values.shape[1:]}"
+        elif dimensions + columns > MOST_DIMENSIONS - len(slots) or len(name) > LONGEST_NAME:
+            lost[name] = "the extra bytes have no room for so many dimensions, or so long a name"
+        else:
+            dimensions += columns
+    return lost
+
+
+def off_lattice(positions: np.ndarray) -> LossError:
+    if not np.isfinite(positions).all():
+        return LossError("the positions would change: LAS has no NaN or infinite coordinates, so remove those points")
+    return LossError(
+        "the positions would change: they are on no lattice of 32-bit integers, as LAS needs; "
+        "choose one with a precision (--precision), such as 0.001"
+    )
+
+
+def plan_envelope(cloud: Cloud) -> tuple[Envelope, bool]:
+    """Also returns whether the positions are narrowed to float32. The header's counts and bounds are still to set."""
+    envelope = _source_envelope(cloud)
+    notes = Notes.read(envelope)
+    if (found := find_lattice(cloud.positions, cloud.lattice, notes.float32)) is None:
+        raise off_lattice(cloud.positions)
+    lattice, narrow = found
+    envelope.header.scale, envelope.header.offset = lattice.scale, lattice.offset
+    notes.float32 = narrow
+    crs.write_crs(envelope, cloud.metadata)
+    _fit_attributes(envelope, cloud.attributes, notes)
+    notes.write(envelope)
+    return envelope, narrow
+
+
+def _source_envelope(cloud: Cloud) -> Envelope:
+    if NAME not in cloud.metadata:
+        header = Header.blank()
+        header.record_size = standard_size(0)
+        return Envelope(header, [], b"")
+    match cloud.metadata[NAME]:
+        case {"head": bytes(head), "tail": bytes(tail)}:
+            return Envelope.of(head, tail)
+    raise OptionError(f"metadata[{NAME!r}] is not what the LAS reader left there")
+
+
+def _fit_attributes(envelope: Envelope, attributes: Mapping[str, np.ndarray], notes: Notes) -> None:
+    header, slots = envelope.header, slots_of(envelope)
+    old_format = header.point_format
+    old_extras = read_extras(envelope, header.record_size - standard_size(old_format), standard_slots(old_format))
+    fitting = {name for name, values in attributes.items() if name in slots and slots[name].holds(values)}
+    if len(fitting) == len(attributes) and all(extra.name in fitting for extra in old_extras):
+        return
+
+    # Bytes that nothing describes would shift the dimensions after them, so they are described anew.
+    extras = [extra for extra in old_extras if extra.name in fitting and extra.descriptors]
+    displaced = {name for name in fitting if name not in standard_slots(old_format)} - {e.name for e in old_extras}
+    rest = {name: values for name, values in attributes.items() if name not in displaced | {e.name for e in extras}}
+    is_new = not header.points_start
+    candidates = POINT_FORMATS if is_new else [each for each in POINT_FORMATS if _extends(each, old_format)]
+    point_format = max(candidates, key=lambda each: len(_held(standard_slots(each), rest)))
+    standard = standard_slots(point_format)
+    held = _held(standard, rest)
+    for name, values in rest.items():
+        if name not in held:
+            labels = [label for extra in extras for label in extra.labels]
+            extras.append(new_extra(name, values, {*RESERVED_LABELS, POSITIONS, *standard, *labels}))
+    write_extras(envelope, extras)
+    notes.fields = {extra.labels[0]: (extra.name, extra.shape) for extra in extras if _needs_note(extra)}
+    header.upgrade(LEAST_MINOR_VERSION[point_format])
+    header.format_byte = point_format
+    header.record_size = standard_size(point_format) + sum(extra.size for extra in extras)
+
+
+def _extends(point_format: int, other: int) -> bool:
+    same_family = (point_format < FIRST_EXTENDED_FORMAT) == (other < FIRST_EXTENDED_FORMAT)
+    return same_family and standard_slots(point_format).keys() >= standard_slots(other).keys()
+
+
+def _held(slots: Mapping[str, Slot], attributes: Mapping[str, np.ndarray]) -> list[str]:
+    return [name for name, values in attributes.items() if name in slots and slots[name].holds(values)]
+
+
+def _needs_note(extra: Extra) -> bool:
+    """Not the arrays of a source file, which have one descriptor and describe themselves."""
+    return len(extra.descriptors) == math.prod(extra.shape) and (extra.labels != [extra.name] or extra.shape != ())

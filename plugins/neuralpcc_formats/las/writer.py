@@ -1,0 +1,87 @@
+"""Writes LAS and LAZ, some rows at a time."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+import xxhash
+
+from neuralpcc_formats.las import NAME
+from neuralpcc_formats.las.coordinates import pack_positions
+from neuralpcc_formats.las.extra_bytes import forget_ranges
+from neuralpcc_formats.las.plan import off_lattice, plan_envelope
+from neuralpcc_formats.las.reader import BUFFER_BYTES
+from neuralpcc_formats.las.records import COORDINATES, in_blocks, slots_of
+from neuralpcc_formats.las.tally import Tally
+from o3d_neuralpcc.cloud import Cloud
+from o3d_neuralpcc.coding.threads import Workers
+from o3d_neuralpcc.errors import LossError
+
+
+class LasWriter:
+    """The first rows settle the lattice and the record. The header is written last, when its numbers are known."""
+
+    def __init__(self, first: Cloud, file: BinaryIO, compressed: bool, workers: Workers) -> None:
+        self._file, self._workers, self._digest = file, workers, xxhash.xxh3_64()
+        self._envelope, self._narrow = plan_envelope(first)
+        header = self._envelope.header
+        self._slots, self._lattice, self._tally = slots_of(self._envelope), header.lattice, Tally(header)
+        self._keeps_envelope = self._envelope.head() == first.metadata.get(NAME, {}).get("head")
+        self._buffer = np.empty((0, header.record_size), np.uint8)
+        self._compressor = None
+        if compressed:
+            from neuralpcc_formats.las import laz
+
+            self._compressor = laz.compressor_for(header, workers)
+            self._envelope.remove(laz.is_about_compression)
+            self._envelope.vlrs.append(self._compressor.vlr)
+            header.format_byte |= laz.COMPRESSED_BIT
+        file.write(self._envelope.head())
+        if self._compressor:
+            self._compressor.start(file)
+
+    def write(self, cloud: Cloud) -> None:
+        for name, values in cloud.attributes.items():
+            if not self._slots[name].holds(values):
+                raise LossError(f"{name!r} has values that do not fit the LAS field that the first points chose")
+        record_size = self._buffer.shape[1]
+        step = BUFFER_BYTES // record_size
+        if len(self._buffer) < min(len(cloud), step):
+            self._buffer = np.empty((min(len(cloud), step), record_size), np.uint8)
+        for start in range(0, len(cloud), step):
+            records = self._pack(cloud[start : start + step])
+            self._digest.update(records.data)
+            if self._compressor:
+                self._compressor.write(records)
+            else:
+                self._file.write(records.data)
+
+    def finish(self, metadata: Mapping[str, Any]) -> None:
+        envelope = self._envelope
+        if self._compressor:
+            self._compressor.finish()
+            envelope.vlrs[-1] = self._compressor.vlr
+        if not (self._keeps_envelope and self._digest.digest() == metadata.get(NAME, {}).get("digest")):
+            self._tally.write(envelope.header)
+            forget_ranges(envelope)
+        envelope.move_tail(self._file.seek(0, io.SEEK_END))
+        self._file.write(envelope.tail)
+        self._file.seek(0)
+        self._file.write(envelope.head())
+
+    def _pack(self, cloud: Cloud) -> np.ndarray:
+        records = self._buffer[: len(cloud)]
+
+        def pack(rows: slice) -> None:
+            block = records[rows]
+            block.fill(0)
+            bounds = pack_positions(cloud.positions[rows], self._lattice, self._narrow, COORDINATES.view(block))
+            if bounds is None:
+                raise off_lattice(cloud.positions[rows])
+            for name, values in cloud.attributes.items():
+                self._slots[name].pack(values[rows], block)
+            self._tally.add(block, bounds)
+
+        in_blocks(pack, records, self._workers)
+        return records
