@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from o3d_neuralpcc import process  # noqa: F401 (it notes which process imported the package)
-from o3d_neuralpcc.api import decode, encode, info, read, write
+from o3d_neuralpcc.api import decode, encode, info, open_reader, open_writer, read, write
 from o3d_neuralpcc.cloud import Cloud, Lattice
 from o3d_neuralpcc.errors import DamagedFileError, Error, FormatError, LossError, LossWarning, OptionError, PluginError
 from o3d_neuralpcc.hookspecs import hookimpl
@@ -28,6 +28,8 @@ __all__ = [
     "hookimpl",
     "info",
     "io",
+    "open_reader",
+    "open_writer",
     "patch_open3d",
     "read",
     "t",

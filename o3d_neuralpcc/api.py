@@ -1,6 +1,11 @@
-"""The verbs: `read`, `write`, `encode`, `decode` and `info`. Numba is imported only once there is something to code."""
+"""The verbs: `read`, `write`, `encode`, `decode`, `info`, and `open_reader` and `open_writer` for large files.
 
+Numba is imported only once there is something to code.
+"""
+
+import contextlib
 import os
+from collections.abc import Iterator
 from io import SEEK_END, BytesIO
 from typing import Any, Literal, overload
 
@@ -10,8 +15,10 @@ from numpy.typing import ArrayLike
 from o3d_neuralpcc import files, formats
 from o3d_neuralpcc.cloud import Cloud, as_cloud
 from o3d_neuralpcc.errors import OptionError, naming
-from o3d_neuralpcc.options import Names, box_of, given, prepare, require_taken, workers_of
-from o3d_neuralpcc.summary import Summary, summarise_cloud, summarise_container
+from o3d_neuralpcc.options import Names, given, prepare, require_taken
+from o3d_neuralpcc.reading import Reader
+from o3d_neuralpcc.summary import Summary, summarise_chunks, summarise_container
+from o3d_neuralpcc.writing import Writer
 
 
 def read(
@@ -28,16 +35,8 @@ def read(
     `fields` names the attributes to read. `bounds` is (least corner, greatest corner), and keeps the points in that
     box. Other options go to the format (`columns`) or the codecs (`weights`).
     """
-    name = files.name_of(source)
-    with files.reading(source) as file:
-        box, workers = None if bounds is None else box_of(bounds), workers_of(threads)
-        if foreign := formats.format_to_read(file, name, format):
-            return formats.read_foreign(
-                foreign, file, formats.name_for(foreign, name, format), fields, box, given(options)
-            )
-        from o3d_neuralpcc.pipeline.decoder import read_container
-
-        return read_container(file, fields, box, workers, given(options))
+    with open_reader(source, format=format, fields=fields, bounds=bounds, threads=threads, **options) as reader:
+        return reader.read()
 
 
 def write(target: files.Target, cloud: Cloud | ArrayLike, *, format: str | None = None, **options: Any) -> None:
@@ -45,17 +44,30 @@ def write(target: files.Target, cloud: Cloud | ArrayLike, *, format: str | None 
 
     The suffix gives the format unless `format` does. What the format cannot hold is refused unless `drop` names it.
     """
+    with open_writer(target, format=format, **options) as writer:
+        writer.write(cloud, shared=False)
+
+
+@contextlib.contextmanager
+def open_reader(source: files.Source, **options: Any) -> Iterator[Reader]:
+    """Open a file to iterate over its points in chunks. The options are those of `read`."""
+    with files.reading(source) as file:
+        yield Reader(file, files.name_of(source), **options)
+
+
+@contextlib.contextmanager
+def open_writer(target: files.Target, *, format: str | None = None, **options: Any) -> Iterator[Writer]:
+    """Open a file to `write` points to in chunks. The options are those of `write`.
+
+    The target gets its content when the block ends, and stays as it was if the block raises.
+    """
     name = files.name_of(target)
     with naming(name):
         foreign = formats.format_to_write(name, format, isinstance(target, str | os.PathLike))
-        checked, settings = prepare(as_cloud(cloud), **options)
     with files.writing(target) as file:
-        if foreign:
-            formats.write_foreign(foreign, file, formats.name_for(foreign, name, format), checked, settings)
-        else:
-            from o3d_neuralpcc.pipeline.encoder import write_container
-
-            write_container(file, checked, settings)
+        writer = Writer(file, name, foreign, format, **options)
+        yield writer
+        writer.finish()
 
 
 @overload
@@ -94,9 +106,8 @@ def info(source: files.Source, *, format: str | None = None, **options: Any) -> 
     name = files.name_of(source)
     with files.reading(source) as file:
         if foreign := formats.format_to_read(file, name, format):
-            cloud = formats.read_foreign(
-                foreign, file, formats.name_for(foreign, name, format), None, None, given(options)
-            )
-            return summarise_cloud(cloud, foreign.name, file.seek(0, SEEK_END))
+            size = file.seek(0, SEEK_END)
+            file.seek(0)
+            return summarise_chunks(Reader(file, name, format=format, **options), foreign.name, size)
         require_taken(given(options), (), f"`info` of .{formats.NATIVE} files")
         return summarise_container(file, formats.NATIVE)

@@ -1,7 +1,7 @@
 """The point cloud that formats, codecs and users exchange."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,7 +82,7 @@ class Cloud:
         if not isinstance(chosen, slice) and chosen.size == 0:
             chosen = chosen.astype(np.intp)
         metadata = self.metadata
-        if any(key in metadata for key in ROW_LAYOUT + ROW_REFERENCES):
+        if depends_on_rows(metadata):
             metadata = metadata_of_rows(metadata, np.arange(len(self))[chosen], len(self))
         attributes = {name: values[chosen] for name, values in self.attributes.items()}
         return Cloud(self.positions[chosen], attributes, self.lattice, metadata)
@@ -123,6 +123,18 @@ def as_cloud(points: Cloud | ArrayLike) -> Cloud:
     return Cloud(table[:, :3], {"intensity": table[:, 3]} if table.shape[1] == 4 else {})
 
 
+def joined(clouds: Sequence[Cloud]) -> Cloud:
+    """The rows of clouds with the same fields, under the last one's lattice and metadata."""
+    last = clouds[-1]
+    if len(clouds) == 1:
+        return last
+    attributes = {
+        name: np.concatenate([cloud.attributes[name] for cloud in clouds], dtype=values.dtype)
+        for name, values in last.attributes.items()
+    }
+    return Cloud(np.concatenate([cloud.positions for cloud in clouds]), attributes, last.lattice, last.metadata)
+
+
 def _dict(name: str, entries: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(entries, Mapping | None):
         raise OptionError(f"{name} must be a dict, not {type(entries).__name__}")
@@ -143,9 +155,13 @@ def _native(name: str, values: ArrayLike) -> np.ndarray:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def depends_on_rows(metadata: Mapping[str, Any]) -> bool:
+    return any(key in metadata for key in ROW_LAYOUT + ROW_REFERENCES)
+
+
 def metadata_of_rows(metadata: dict[str, Any], rows: np.ndarray, count: int) -> dict[str, Any]:
     """The metadata that is true of these rows out of `count`."""
-    if not any(key in metadata for key in ROW_LAYOUT + ROW_REFERENCES) or np.array_equal(rows, np.arange(count)):
+    if not depends_on_rows(metadata) or np.array_equal(rows, np.arange(count)):
         return metadata
     kept = {key: value for key, value in metadata.items() if key not in ROW_LAYOUT + ROW_REFERENCES}
     if "faces" in metadata:

@@ -1,16 +1,12 @@
-"""Chooses a file's format, and reads and writes those that plugins provide."""
+"""Chooses a file's format, and fits a cloud to one that a plugin provides."""
 
-from collections.abc import Mapping
-from typing import Any, BinaryIO
-
-import numpy as np
+from typing import BinaryIO
 
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.container.records import MAGIC
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import FormatError, OptionError
-from o3d_neuralpcc.options import Names, Options, chosen_fields, require_taken
-from o3d_neuralpcc.pipeline.boxes import rows_inside
+from o3d_neuralpcc.options import Options, require_taken
 from o3d_neuralpcc.registry import installed
 
 NATIVE = "reno"
@@ -46,33 +42,27 @@ def name_for(foreign: FileFormat, name: str, format: str | None) -> str:
     return name + suffix if suffix in foreign.suffixes and not name.lower().endswith(suffix) else name
 
 
-def read_foreign(
-    format: FileFormat,
-    file: BinaryIO,
-    name: str,
-    fields: Names | None,
-    box: np.ndarray | None,
-    options: Mapping[str, Any],
-) -> Cloud:
-    require_taken(options, format.read_options, f"the reader of {format.name} files")
-    cloud = format.read(file, name, **options)
-    cloud.attributes = {field: cloud.attributes[field] for field in chosen_fields(fields, cloud.attributes)}
-    return cloud if box is None else cloud[rows_inside(cloud.positions, box)]
-
-
-def write_foreign(format: FileFormat, file: BinaryIO, name: str, cloud: Cloud, options: Options) -> None:
+def fitted_to(format: FileFormat, name: str, cloud: Cloud, options: Options) -> Cloud:
+    """The cloud that the options leave for a plugin's format. What they do not allow to be lost is refused."""
     if options.geometry is not None or options.codecs:
         raise OptionError(f"codecs apply to .{NATIVE} files, not to {format.name} files")
     require_taken(options.extra, format.write_options, f"the writer of {format.name} files")
     if options.precision is not None or options.merge:
         from o3d_neuralpcc.pipeline.encoder import reduced
 
-        cloud = reduced(cloud, options, format.position_dtype)
+        cloud = reduced(cloud, options, format)
     losses = format.losses(cloud, name, **options.extra)
-    options.allow_loss(losses)
+    options.allow_loss({key: why for key, why in losses.items() if not _is_filler(cloud, key)})
     attributes = {field: values for field, values in cloud.attributes.items() if field not in losses}
     metadata = {key: value for key, value in cloud.metadata.items() if key not in losses}
-    format.write(Cloud(cloud.positions, attributes, cloud.lattice, metadata), file, name, **options.extra)
+    return Cloud(cloud.positions, attributes, cloud.lattice, metadata)
+
+
+def _is_filler(cloud: Cloud, field: str) -> bool:
+    """Whether the attribute is only the zeros that the cloud's source format had to have."""
+    sources = [format for format in installed().formats.all() if format.name in cloud.metadata]
+    is_fixed = field in cloud.attributes and any(field in format.fixed_fields() for format in sources)
+    return is_fixed and not cloud.attributes[field].any()
 
 
 def _named_format(name: str, format: str | None) -> FileFormat | None:

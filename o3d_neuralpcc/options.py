@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.cloud import POSITIONS, ROW_LAYOUT, ROW_REFERENCES, Cloud
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.coding.wire import Triple, triple
 from o3d_neuralpcc.contracts import AttributeCodec, GeometryCodec
@@ -42,6 +42,11 @@ class Options:
         if refused:
             what = ", ".join(f"{name!r} ({why})" for name, why in refused.items())
             raise LossError(f"this would lose {what}; allow it with drop={list(refused)} (--drop {','.join(refused)})")
+
+    def without_row_numbers(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """The metadata that stays true when the rows move, if `drop` allows losing the rest."""
+        self.allow_loss({key: "it refers to rows by number" for key in ("faces", "elements") if key in metadata})
+        return {key: value for key, value in metadata.items() if key not in ROW_LAYOUT + ROW_REFERENCES}
 
 
 def prepare(

@@ -1,6 +1,6 @@
 """What a file holds. For `.reno` this needs no decoding and no plugin."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO
 
@@ -57,6 +57,11 @@ def summarise_container(file: BinaryIO, format: str) -> Summary:
     )
 
 
-def summarise_cloud(cloud: Cloud, format: str, size: int) -> Summary:
-    bounds = bounds_of(cloud.positions) if len(cloud) else None
-    return Summary(format, size, len(cloud), Header.of(cloud).layouts, bounds, cloud.lattice, cloud.metadata)
+def summarise_chunks(chunks: Iterable[Cloud], format: str, size: int) -> Summary:
+    """Of at least one cloud."""
+    count, boxes = 0, []
+    for cloud in chunks:
+        count += len(cloud)
+        boxes += [bounds_of(cloud.positions)] if len(cloud) else []
+    bounds = bounds_of(np.concatenate(boxes)) if boxes else None
+    return Summary(format, size, count, Header.of(cloud).layouts, bounds, cloud.lattice, cloud.metadata)

@@ -57,7 +57,7 @@ def test_a_scan_returns_byte_for_byte(run, tmp_path):
     [
         ("--precision 0.1 --merge --fields none", {"precision": 0.1, "merge": True, "fields": []}),
         ("--precision 0.1,0.2,0.3 --any-order", {"precision": (0.1, 0.2, 0.3), "keep_order": False}),
-        ("--codec intensity=plain --threads 1 --columns 4", {}),
+        ("--codec intensity=plain --threads 1 --columns 4", {"codecs": {"intensity": "plain"}}),
     ],
 )
 def test_flags_are_the_options(run, flags, options, tmp_path):

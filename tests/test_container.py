@@ -54,7 +54,9 @@ def test_trailing_data_raises(data):
         npcc.decode(data + b"\0")
 
 
-@pytest.mark.parametrize("order", [[0, 1, 3, 2, 4], [0, 1, 2, 4], [0, 1, 2, 2, 4], [1, 0, 2, 3, 4], [4]])
+@pytest.mark.parametrize(
+    "order", [[0, 2, 1, 3, 4], [0, 1, 3, 2, 4], [0, 1, 3, 4], [0, 1, 1, 3, 4], [3, 0, 1, 2, 4], [4]]
+)
 def test_moved_or_missing_records_raise(data, order):
     parts = split(data)
     with pytest.raises(npcc.DamagedFileError):

@@ -3,10 +3,11 @@
 import argparse
 import gc
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from o3d_neuralpcc.cli import convert, info, plugins, train
 from o3d_neuralpcc.cli.terminal import complain
@@ -21,6 +22,10 @@ _OBJECTS_A_COLLECTION = 200_000
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # argparse takes -1e2 for a flag
+
     def error(self, message: str) -> NoReturn:
         complain("error", f"{message} (see `{self.prog} --help`)")
         sys.exit(MISUSED)

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from o3d_neuralpcc import api, files, formats
 from o3d_neuralpcc.cli.arguments import add_columns, names, numbers
-from o3d_neuralpcc.cli.terminal import say, size_text
+from o3d_neuralpcc.cli.terminal import progress_bar, say, size_text
+from o3d_neuralpcc.contracts import ChunkedFormat
 from o3d_neuralpcc.errors import OptionError, naming
 
 CODEC_OPTIONS = {
     "weights": "a model file to use in place of the shipped ones, also for decoding",
     "entropy_coder": "the entropy coder, for the codecs that offer a choice",
-    "effort": "how hard to try, for the codecs that offer a choice",
+    "effort": "fast: much quicker, and larger, for the codecs that offer a choice",
     "device": "where to compute, for the codecs that offer a choice",
 }
 
@@ -47,38 +48,45 @@ def run(arguments: argparse.Namespace) -> None:
                 raise OptionError("the output is the input, which is never overwritten")
             if target.is_file() and not arguments.overwrite:
                 raise OptionError("the output exists; pass --overwrite to replace it")
-            writer = formats.format_to_write(str(target), None, is_path=True)
-        reader = formats.format_to_read(file, str(source), None)
-        encodes, decodes = writer is None, reader is None
-        reads_columns = reader is not None and "columns" in reader.read_options
+            target_format = formats.format_to_write(str(target), None, is_path=True)
+        source_format = formats.format_to_read(file, str(source), None)
+        encodes, decodes = target_format is None, source_format is None
+        reads_columns = source_format is not None and "columns" in source_format.read_options
         # A codec's option goes to each side that runs codecs. If neither does, the writer refuses it.
         codec_options = {name: getattr(arguments, name) for name in CODEC_OPTIONS}
-        corners = arguments.bounds
-        cloud = api.read(
-            file,
-            fields=arguments.fields,
-            bounds=corners and (corners[: len(corners) // 2], corners[len(corners) // 2 :]),
-            threads=arguments.threads,
-            columns=arguments.columns if reads_columns else None,
-            **(codec_options if decodes else {}),
-        )
-    precision = arguments.precision
-    api.write(
-        target,
-        cloud,
-        precision=precision[0] if precision and len(precision) == 1 else precision,
-        keep_order=not arguments.any_order,
-        merge=arguments.merge,
-        drop=arguments.drop,
-        geometry=arguments.geometry,
-        color=arguments.color,
-        codecs=dict(arguments.codec),
-        threads=arguments.threads,
-        columns=None if reads_columns else arguments.columns,
-        **(codec_options if encodes or not decodes else {}),
-    )
+        corners, precision = arguments.bounds, arguments.precision
+        with (
+            progress_bar(source.name) as report,
+            api.open_reader(
+                file,
+                fields=arguments.fields,
+                bounds=corners and (corners[: len(corners) // 2], corners[len(corners) // 2 :]),
+                threads=arguments.threads,
+                columns=arguments.columns if reads_columns else None,
+                **(codec_options if decodes else {}),
+            ) as reader,
+            api.open_writer(
+                target,
+                precision=precision[0] if precision and len(precision) == 1 else precision,
+                keep_order=not arguments.any_order,
+                merge=arguments.merge,
+                drop=arguments.drop,
+                geometry=arguments.geometry,
+                color=arguments.color,
+                codecs=dict(arguments.codec),
+                threads=arguments.threads,
+                columns=None if reads_columns else arguments.columns,
+                **(codec_options if encodes or not decodes else {}),
+            ) as writer,
+        ):
+            if reader.is_large and (encodes or isinstance(target_format, ChunkedFormat)):
+                for chunk in reader:
+                    writer.write(chunk, shared=False)
+                    report(reader.passed, reader.count)
+            else:
+                writer.write(reader.read(), shared=False)
     if target.is_file():
-        say(f"{source} ({len(cloud):,} points) -> {target} ({size_text(target.stat().st_size, len(cloud))})")
+        say(f"{source} ({writer.count:,} points) -> {target} ({size_text(target.stat().st_size, writer.count)})")
 
 
 def assignment(text: str) -> tuple[str, str]:

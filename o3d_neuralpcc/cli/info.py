@@ -41,7 +41,7 @@ def _facts(summary: Summary) -> list[tuple[str, str]]:
     if summary.lattice is not None:
         facts.append(("lattice", f"scale {summary.lattice.scale}, offset {summary.lattice.offset}"))
     if "crs" in summary.metadata:
-        facts.append(("crs", str(summary.metadata["crs"])))
+        facts.append(("crs", " ".join(str(summary.metadata["crs"]).split())))
     if summary.metadata:
         facts.append(("metadata", ", ".join(summary.metadata)))
     return facts

@@ -1,7 +1,8 @@
 """Prints text that may come from a file. Control characters are shown as escapes, so they never act on a terminal."""
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 
@@ -24,6 +25,21 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 def size_text(size: int, count: int) -> str:
     return f"{size:,} bytes" + (f", {8 * size / count:.2f} bits per point" if count else "")
+
+
+@contextlib.contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of the work done and the total. The bar shows only on a terminal, and goes when it ends."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    columns = (TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:])
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(_printable(title), total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total)
 
 
 def _printable(text: str) -> str:

@@ -1,33 +1,35 @@
 """A whole `.reno` file: written in one pass, and read chunk by chunk in any order."""
 
+import re
 import threading
-from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from o3d_neuralpcc.container import records, schema
 from o3d_neuralpcc.container.records import Kind, Record
 from o3d_neuralpcc.container.schema import Chunk, Header, IndexEntry
 from o3d_neuralpcc.errors import DamagedFileError
 
+_RECORD_ORDER = re.compile(rb"H(MC*|C*M?)I")
+
 
 class ContainerWriter:
     """Writes to a file that need not be seekable."""
 
-    def __init__(self, file: BinaryIO, header: Header, metadata: Mapping[str, Any]) -> None:
+    def __init__(self, file: BinaryIO, header: Header) -> None:
         self._file, self._header = file, header
         self._index: list[IndexEntry] = []
-        opening = [(Kind.HEADER, header.pack())]
-        if metadata:
-            opening.append((Kind.METADATA, schema.pack_metadata(metadata)))
+        body = header.pack()
         records.write_start(file)
-        for kind, body in opening:
-            records.write_record(file, kind, body)
+        records.write_record(file, Kind.HEADER, body)
 
     def add(self, streams: list[schema.Stream], entry: IndexEntry) -> None:
         records.write_record(self._file, Kind.CHUNK, Chunk(len(self._index), entry.count, streams).pack(self._header))
         self._index.append(entry)
 
-    def finish(self) -> None:
+    def finish(self, packed_metadata: bytes) -> None:
+        """The metadata comes last, since a streamed source may know all of it only then."""
+        if packed_metadata:
+            records.write_record(self._file, Kind.METADATA, packed_metadata)
         records.write_record(self._file, Kind.INDEX, schema.pack_index(self._index))
 
 
@@ -36,14 +38,14 @@ class ContainerReader:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._lock = file, threading.Lock()
-        *opening, index = records.find_records(file)
-        self.size = index.end
-        self._chunks = [record for record in opening if record.kind is Kind.CHUNK]
-        kinds = [record.kind for record in opening[: len(opening) - len(self._chunks)]]
-        if kinds not in ([Kind.HEADER], [Kind.HEADER, Kind.METADATA]):
+        found = list(records.find_records(file))
+        if not _RECORD_ORDER.fullmatch(b"".join(record.kind.value for record in found)):
             raise DamagedFileError("the records are out of order")
-        self.header = Header.unpack(self._body(opening[0]))
-        self.metadata = schema.unpack_metadata(self._body(opening[1])) if Kind.METADATA in kinds else {}
+        index, metadata = found[-1], [record for record in found if record.kind is Kind.METADATA]
+        self.size = index.end
+        self._chunks = [record for record in found if record.kind is Kind.CHUNK]
+        self.header = Header.unpack(self._body(found[0]))
+        self.metadata = schema.unpack_metadata(self._body(metadata[0])) if metadata else {}
         self.index = schema.unpack_index(self._body(index), self.header)
         if len(self.index) != len(self._chunks):
             raise DamagedFileError(f"expected {len(self.index):,} chunks, found {len(self._chunks):,}")

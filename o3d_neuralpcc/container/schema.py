@@ -16,6 +16,8 @@ from o3d_neuralpcc.errors import DamagedFileError, OptionError
 
 MOST_FIELDS = 2**16
 MOST_CHUNK_ROWS = 2**21
+CHUNK_ROWS = 2**19
+"""For a cloud that one chunk cannot hold."""
 MOST_CHUNK_BYTES = 2**28
 """Of decoded values. It is also the limit on one row."""
 MOST_METADATA_BYTES = 2**32
@@ -43,6 +45,10 @@ class Header:
     def most_chunk_rows(self) -> int:
         row_bytes = sum(dtype.itemsize * math.prod(shape) for dtype, shape in self.layouts.values())
         return min(MOST_CHUNK_ROWS, MOST_CHUNK_BYTES // row_bytes)
+
+    @property
+    def chunk_rows(self) -> int:
+        return min(CHUNK_ROWS, self.most_chunk_rows)
 
     def pack(self) -> bytes:
         writer = Writer()
@@ -184,6 +190,9 @@ def unpack_index(body: bytes, header: Header) -> list[IndexEntry]:
 
 
 def pack_metadata(metadata: Mapping[str, Any]) -> bytes:
+    """Empty where there is none."""
+    if not metadata:
+        return b""
     plain = Writer()
     for key, value in metadata.items():
         try:

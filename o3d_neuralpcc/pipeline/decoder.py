@@ -1,12 +1,12 @@
 """From a container to a cloud."""
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from o3d_neuralpcc.cloud import POSITIONS, Cloud, metadata_of_rows
+from o3d_neuralpcc.cloud import POSITIONS, Cloud, depends_on_rows, metadata_of_rows
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.container.file import ContainerReader
 from o3d_neuralpcc.container.schema import Chunk, Layout, Stream, checksum_of
@@ -16,48 +16,84 @@ from o3d_neuralpcc.options import Names, chosen_fields, require_taken
 from o3d_neuralpcc.pipeline.boxes import overlaps, rows_inside
 from o3d_neuralpcc.pipeline.codecs import find_recorded, job_basics, waves
 from o3d_neuralpcc.pipeline.geometry import decode_geometry
+from o3d_neuralpcc.pipeline.rows import batch_size
 from o3d_neuralpcc.registry import installed
 
 Fields = dict[str, np.ndarray]
 
 
-def read_container(
-    file: BinaryIO, fields: Names | None, box: np.ndarray | None, workers: Workers, options: Mapping[str, Any]
-) -> Cloud:
-    """Decode the chunks that reach into the box, and of those the streams that the fields need."""
-    registry, container = installed(), ContainerReader(file)
-    codecs: list[Codec] = [entry.item for entry in registry.geometry_codecs.entries]
-    codecs += [entry.item for entry in registry.attribute_codecs.entries]
-    require_taken(options, [name for codec in codecs for name in codec.options], "the codecs")
-    layouts = container.header.layouts
-    wanted = {name: layouts[name] for name in [POSITIONS, *chosen_fields(fields, list(layouts)[1:])]}
-    starts = [0, *itertools.accumulate(entry.count for entry in container.index)]
+class ContainerDecoder:
+    """Decodes the chunks that reach into the box, and of those the streams that the fields need."""
 
-    def decode(number: int) -> Fields:
-        return _ChunkDecoder(container.chunk(number), layouts, workers, options).run(wanted)
+    def __init__(
+        self, file: BinaryIO, fields: Names | None, box: np.ndarray | None, workers: Workers, options: Mapping[str, Any]
+    ) -> None:
+        registry, container = installed(), ContainerReader(file)
+        codecs: list[Codec] = [entry.item for entry in registry.geometry_codecs.entries]
+        codecs += [entry.item for entry in registry.attribute_codecs.entries]
+        require_taken(options, [name for codec in codecs for name in codec.options], "the codecs")
+        self._container, self._box, self._workers, self._options = container, box, workers, options
+        layouts = container.header.layouts
+        self._wanted = {name: layouts[name] for name in [POSITIONS, *chosen_fields(fields, list(layouts)[1:])]}
+        self._starts = [0, *itertools.accumulate(entry.count for entry in container.index)]
+        self._numbers = [
+            number for number, entry in enumerate(container.index) if box is None or overlaps(box, entry.bounds)
+        ]
+        self.count, self.is_divisible = self._starts[-1], not depends_on_rows(container.metadata)
 
-    def decode_inside(number: int) -> tuple[np.ndarray, Fields]:
-        assert box is not None
-        values = decode(number)
-        rows = rows_inside(values[POSITIONS], box)
-        return starts[number] + rows, {name: field[rows] for name, field in values.items()}
+    def whole(self) -> Cloud:
+        if self._box is not None:
+            parts = [self._nothing(), *self._workers.map(self._decode_inside, self._numbers)]
+            values = {
+                name: np.concatenate([part[name] for part, _ in parts], dtype=dtype)
+                for name, (dtype, _) in self._wanted.items()
+            }
+            return self._cloud(values, np.concatenate([rows for _, rows in parts]))
+        if len(self._numbers) == 1:
+            return self._cloud(self._decode(0), None)
+        values = _allocate(self._wanted, self.count)
 
-    def decode_into_place(number: int) -> None:
-        for name, field in decode(number).items():
-            values[name][starts[number] : starts[number + 1]] = field
+        def decode_into_place(number: int) -> None:
+            for name, field in self._decode(number).items():
+                values[name][self._starts[number] : self._starts[number + 1]] = field
 
-    metadata = container.metadata
-    if box is not None:
-        numbers = [number for number, entry in enumerate(container.index) if overlaps(box, entry.bounds)]
-        parts = [(np.empty(0, np.int64), _allocate(wanted, 0)), *workers.map(decode_inside, numbers)]
-        values = {name: np.concatenate([part[name] for _, part in parts], dtype=wanted[name][0]) for name in wanted}
-        metadata = metadata_of_rows(metadata, np.concatenate([rows for rows, _ in parts]), starts[-1])
-    elif len(container.index) == 1:
-        values = decode(0)
-    else:
-        values = _allocate(wanted, starts[-1])
-        workers.map(decode_into_place, range(len(container.index)))
-    return Cloud(values.pop(POSITIONS), values, container.header.lattice, metadata)
+        self._workers.map(decode_into_place, self._numbers)
+        return self._cloud(values, None)
+
+    def chunks(self) -> Iterator[tuple[Cloud, int]]:
+        batch = batch_size(self._workers)
+        for start in range(0, len(self._numbers), batch):
+            numbers = self._numbers[start : start + batch]
+            parts = self._workers.map(self._decode_part, numbers)
+            for number in numbers:
+                yield parts.pop(0), self._starts[number + 1]
+        yield self._cloud(*self._nothing()), self.count
+
+    def _decode(self, number: int) -> Fields:
+        chunk, layouts = self._container.chunk(number), self._container.header.layouts
+        return _ChunkDecoder(chunk, layouts, self._workers, self._options).run(self._wanted)
+
+    def _decode_part(self, number: int) -> Cloud:
+        if self._box is not None:
+            return self._cloud(*self._decode_inside(number))
+        return self._cloud(
+            self._decode(number), None if self.is_divisible else np.arange(*self._starts[number : number + 2])
+        )
+
+    def _decode_inside(self, number: int) -> tuple[Fields, np.ndarray]:
+        """The values in the box, and their rows in the file."""
+        assert self._box is not None
+        values = self._decode(number)
+        rows = rows_inside(values[POSITIONS], self._box)
+        return {name: field[rows] for name, field in values.items()}, self._starts[number] + rows
+
+    def _nothing(self) -> tuple[Fields, np.ndarray]:
+        return _allocate(self._wanted, 0), np.empty(0, np.int64)
+
+    def _cloud(self, values: Fields, rows: np.ndarray | None) -> Cloud:
+        metadata = self._container.metadata
+        metadata = metadata if rows is None else metadata_of_rows(metadata, rows, self.count)
+        return Cloud(values.pop(POSITIONS), values, self._container.header.lattice, metadata)
 
 
 def _allocate(layouts: Mapping[str, Layout], count: int) -> Fields:

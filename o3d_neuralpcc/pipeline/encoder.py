@@ -6,10 +6,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from o3d_neuralpcc.cloud import POSITIONS, ROW_LAYOUT, ROW_REFERENCES, Cloud
+from o3d_neuralpcc.cloud import POSITIONS, Cloud, Lattice
 from o3d_neuralpcc.container.file import ContainerWriter
-from o3d_neuralpcc.container.schema import Header, IndexEntry, Stream
-from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, StreamPlan
+from o3d_neuralpcc.container.schema import Header, IndexEntry, Stream, pack_metadata
+from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, FileFormat, StreamPlan
 from o3d_neuralpcc.errors import PluginError
 from o3d_neuralpcc.options import Options
 from o3d_neuralpcc.pipeline.boxes import bounds_of
@@ -17,53 +17,62 @@ from o3d_neuralpcc.pipeline.codecs import LARGEST_EXCESS_BYTES, Candidates, job_
 from o3d_neuralpcc.pipeline.geometry import GeometryEncoder
 from o3d_neuralpcc.pipeline.placement import Placement, Rows, place_within, rounded_within, take_rows
 from o3d_neuralpcc.pipeline.points import Source
-from o3d_neuralpcc.pipeline.rows import merged_rows, split
+from o3d_neuralpcc.pipeline.rows import batch_size, merged_rows, split
 
-CHUNKS_PER_THREAD = 2
-"""How many chunks are encoded before they are written."""
+Part = tuple[Cloud, Rows, Placement | None]
+"""The rows of a cloud that make one chunk, and the cloud's cells if `precision` has settled them."""
 
 
 def write_container(file: BinaryIO, cloud: Cloud, options: Options, return_order: bool = False) -> np.ndarray | None:
     """Encode a cloud, and if asked return the source row of each stored point."""
     candidates = Candidates.of(options)
-    cloud, placement, rows = _apply_losses(cloud, options)
-    header = Header.of(cloud)
-    container = ContainerWriter(file, header, cloud.metadata)
-
-    def encode_chunk(chunk_rows: Rows) -> tuple[list[Stream], IndexEntry, np.ndarray | None]:
-        return _ChunkEncoder(cloud, chunk_rows, placement, candidates, options).run()
-
-    chunks = split(cloud.positions, rows, header.most_chunk_rows, options.keep_order)
-    batch, orders = CHUNKS_PER_THREAD * options.workers.threads, [np.empty(0, np.int64)]
+    cloud, placement, rows = apply_losses(cloud, options)
+    header, metadata = Header.of(cloud), pack_metadata(cloud.metadata)
+    container = ContainerWriter(file, header)
+    chunks = split(cloud.positions, rows, header, options.keep_order)
+    batch, orders = batch_size(options.workers), [np.empty(0, np.int64)]
     for start in range(0, len(chunks), batch):
-        results = options.workers.map(encode_chunk, chunks[start : start + batch])
-        for part, (streams, entry, order) in zip(chunks[start:], results, strict=False):
-            container.add(streams, entry)
+        parts = [(cloud, part, placement) for part in chunks[start : start + batch]]
+        for part, order in zip(chunks[start:], add_chunks(container, parts, candidates, options), strict=False):
             if return_order:
                 source_rows = np.arange(part.start, part.stop) if isinstance(part, slice) else part
                 orders.append(source_rows if order is None else source_rows[order])
-    container.finish()
+    container.finish(metadata)
     return np.concatenate(orders) if return_order else None
 
 
-def reduced(cloud: Cloud, options: Options, dtype: np.dtype | None) -> Cloud:
-    """The cloud that `precision` and `merge` leave for a format with no codec, in its `dtype` if the bound allows."""
-    cloud, placement, rows = _apply_losses(cloud, options)
+def add_chunks(
+    container: ContainerWriter, parts: Sequence[Part], candidates: Candidates, options: Options
+) -> list[np.ndarray | None]:
+    """Encode chunks side by side. Return for each its row for each stored point, if they moved."""
+    results = options.workers.map(lambda part: _ChunkEncoder(*part, candidates, options).run(), parts)
+    for streams, entry, _ in results:
+        container.add(streams, entry)
+    return [order for _, _, order in results]
+
+
+def reduced(cloud: Cloud, options: Options, format: FileFormat) -> Cloud:
+    """The cloud that `precision` and `merge` leave for a format with no codec, in its dtype if the bound allows."""
+    makes_lattice = format.needs_lattice and options.precision is not None and cloud.positions.dtype.kind == "f"
+    if makes_lattice:
+        cloud = Cloud(cloud.positions.astype(np.float64, copy=False), cloud.attributes, cloud.lattice, cloud.metadata)
+    cloud, placement, rows = apply_losses(cloud, options)
     if placement is not None:
-        positions = placement.scheme.grid.values_of(placement.cells, cloud.positions.dtype)
+        grid = placement.scheme.grid
+        positions = grid.values_of(placement.cells, cloud.positions.dtype)
         positions[placement.unplaced()] = cloud.positions[placement.unplaced()]
-        if dtype is not None and options.precision is not None:
-            positions = rounded_within(positions, cloud.positions, dtype, options.precision)
+        if format.position_dtype is not None and options.precision is not None:
+            positions = rounded_within(positions, cloud.positions, format.position_dtype, options.precision)
+        if makes_lattice:
+            cloud.lattice = cloud.lattice or Lattice(grid.scale)
         cloud.positions = positions
     return cloud if rows is None else cloud[rows]
 
 
-def _apply_losses(cloud: Cloud, options: Options) -> tuple[Cloud, Placement | None, np.ndarray | None]:
+def apply_losses(cloud: Cloud, options: Options) -> tuple[Cloud, Placement | None, np.ndarray | None]:
     """Return the cloud with the lattice and metadata that stay true, the cells of `precision`, and the merged rows."""
-    placement, lattice, metadata = None, cloud.lattice, cloud.metadata
-    if not options.keep_order:
-        options.allow_loss({key: "it refers to rows by number" for key in ("faces", "elements") if key in metadata})
-        metadata = {key: value for key, value in metadata.items() if key not in ROW_LAYOUT + ROW_REFERENCES}
+    placement, lattice = None, cloud.lattice
+    metadata = cloud.metadata if options.keep_order else options.without_row_numbers(cloud.metadata)
     if options.precision is not None:
         placement, lattice = place_within(cloud.positions, lattice, options.precision)
     rows = merged_rows(cloud.positions, placement) if options.merge else None

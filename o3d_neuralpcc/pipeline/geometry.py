@@ -1,5 +1,6 @@
 """The geometry stream of one chunk, both ways."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -41,7 +42,9 @@ class GeometryEncoder:
         self._jobs = {codec.name: self._job(codec) for codec in codecs if self._points[codec.quantises].count}
         able = [codec for codec in codecs if codec.name in self._jobs]
         bidders = able if options.geometry is None else []
-        self._contest = Contest([(codec, self._jobs[codec.name]) for codec in bidders], self._remainder_bits)
+        # A method of this object would make a cycle, which keeps the chunk in memory until the next collection.
+        side_bits = functools.partial(_remainder_bits, self._points)
+        self._contest = Contest([(codec, self._jobs[codec.name]) for codec in bidders], side_bits)
         self._codecs = self._contest.bidders if options.geometry is None else able
         self._wanted: dict[str, Sequence[str]] = {}
 
@@ -96,10 +99,6 @@ class GeometryEncoder:
         stream = stream_of(StreamPlan((POSITIONS,), tuple(context)), codec, encoded, [positions], writer.finish())
         return Geometry(stream, positions, order, _hints_of_all_rows(job.hints, stored_at))
 
-    def _remainder_bits(self, codec: GeometryCodec, closely: bool) -> float:
-        points = self._points[codec.quantises]
-        return points.remainder_bits(closely) if isinstance(points, Cells) else 0
-
     def _job(self, codec: GeometryCodec) -> GeometryJob:
         points = self._points[codec.quantises]
         return GeometryJob(
@@ -121,7 +120,9 @@ def decode_geometry(stream: Stream, codec: GeometryCodec | None, job: DecodeJob)
     placed = unplaced[:0]
     if codec is not None:
         scheme = Scheme.read(reader)
-        context = {name: np.delete(values, rows, axis=0) for name, values in job.context.items()}
+        context = {
+            name: np.delete(values, rows, axis=0) if len(rows) else values for name, values in job.context.items()
+        }
         result = codec.decode(replace(job, count=count, context=context, origin=scheme.origin))
         if result.shape != (count, 3) or result.dtype != (dtype if scheme.mode == Mode.CODEC else np.int64):
             raise DamagedFileError(f"expected {count:,} points from {codec.name!r}, found {result.dtype}{result.shape}")
@@ -129,6 +130,11 @@ def decode_geometry(stream: Stream, codec: GeometryCodec | None, job: DecodeJob)
     reader.finish()
     job.hints.update(_hints_of_all_rows(job.hints, rows))
     return side.with_unplaced(placed, rows, unplaced)
+
+
+def _remainder_bits(kinds: Mapping[bool, Cells | Positions], codec: GeometryCodec, closely: bool) -> float:
+    points = kinds[codec.quantises]
+    return points.remainder_bits(closely) if isinstance(points, Cells) else 0
 
 
 def _hints_of_all_rows(hints: Mapping[str, np.ndarray], unplaced_rows: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,16 +1,13 @@
 """Chooses the rows to store, and deals them into chunks."""
 
-import itertools
-
 import numpy as np
 
 from o3d_neuralpcc.coding.duplicates import first_rows
 from o3d_neuralpcc.coding.floats import bits_of
 from o3d_neuralpcc.coding.lattice_search import spread_sample
+from o3d_neuralpcc.coding.threads import Workers
+from o3d_neuralpcc.container.schema import Header
 from o3d_neuralpcc.pipeline.placement import Placement, Rows
-
-CHUNK_ROWS = 2**20
-"""The aim for a cloud that one chunk cannot hold."""
 
 EXTENT_SAMPLE_ROWS = 1024
 
@@ -29,15 +26,19 @@ def merged_rows(positions: np.ndarray, placement: Placement | None) -> np.ndarra
     return np.union1d(distinct, unplaced) if len(unplaced) else distinct
 
 
-def split(positions: np.ndarray, rows: np.ndarray | None, most_rows: int, keep_order: bool) -> list[Rows]:
+def split(positions: np.ndarray, rows: np.ndarray | None, header: Header, keep_order: bool) -> list[Rows]:
     """The rows (None for all) of each chunk: runs if the order is kept, and otherwise regions of space."""
-    count = len(positions if rows is None else rows)
-    if count <= most_rows:
+    count, size = len(positions if rows is None else rows), header.chunk_rows
+    if count <= header.most_chunk_rows:
         return [slice(0, count) if rows is None else rows] if count else []
-    chunks = -(-count // min(most_rows, CHUNK_ROWS))
     if keep_order:
-        return [slice(*ends) for ends in itertools.pairwise(count * number // chunks for number in range(chunks + 1))]
-    return _regions(positions, np.arange(count) if rows is None else rows, chunks)
+        return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    return _regions(positions, np.arange(count) if rows is None else rows, -(-count // size))
+
+
+def batch_size(workers: Workers) -> int:
+    """How many chunks are in memory at a time. With two a thread, one slow chunk keeps no thread waiting for long."""
+    return 2 * workers.threads
 
 
 def _regions(positions: np.ndarray, rows: np.ndarray, chunks: int) -> list[Rows]:

@@ -8,6 +8,8 @@ from o3d_neuralpcc.coding.planes import read_integers, read_rising, write_intege
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.pipeline.placement import Mode, Scheme
 
+CHECKED_ROWS = 2**14
+
 
 def write_unplaced(writer: Writer, rows: np.ndarray, positions: np.ndarray) -> None:
     write_rising(writer, rows)
@@ -40,6 +42,8 @@ def write_remainder(writer: Writer, scheme: Scheme, cells: np.ndarray, positions
     if scheme.low_bits:
         for column in cells.T:
             write_integers(writer, column & (1 << scheme.low_bits) - 1)
+    if _needs_no_corrections(scheme, cells, floats):
+        cells, floats = cells[:0], floats[:0]
     write_corrections(writer, floats, scheme.grid.values_of(cells, floats.dtype))
 
 
@@ -56,6 +60,15 @@ def read_positions(reader: Reader, scheme: Scheme, cells: np.ndarray, dtype: np.
         floats = scheme.grid.values_of(cells, _working_type(scheme))
         apply_corrections(reader, floats)
         return floats.astype(dtype, copy=False)
+
+
+def _needs_no_corrections(scheme: Scheme, cells: np.ndarray, floats: np.ndarray) -> bool:
+    """The usual case, as in every LAS file. Checking in blocks that stay in the cache is several times quicker."""
+    blocks = (slice(start, start + CHECKED_ROWS) for start in range(0, len(cells), CHECKED_ROWS))
+    return all(
+        np.array_equal(bits_of(scheme.grid.values_of(cells[rows], floats.dtype)), bits_of(floats[rows]))
+        for rows in blocks
+    )
 
 
 def _working_type(scheme: Scheme) -> np.dtype:

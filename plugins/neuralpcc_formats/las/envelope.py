@@ -108,6 +108,7 @@ class Envelope:
             file.seek(header.waveform_start)
             prefix = file.read(EVLR_PREFIX.size)
             if prefix[2:].startswith(b"LASF_Spec") and len(prefix) == EVLR_PREFIX.size:
+                # The prefix is not added, in case a writer has counted it into the length.
                 require_size(file, header.waveform_start + EVLR_PREFIX.unpack(prefix)[3])
 
     @property

@@ -1,12 +1,12 @@
 """The envelope for a cloud: its source's, changed only as far as the cloud has, or else a new one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from neuralpcc_formats.columns import unused_name
 from neuralpcc_formats.las import NAME, crs
-from neuralpcc_formats.las.coordinates import find_lattice
 from neuralpcc_formats.las.envelope import Envelope
 from neuralpcc_formats.las.extra_bytes import (
     MOST_DIMENSIONS,
@@ -17,8 +17,10 @@ from neuralpcc_formats.las.extra_bytes import (
     write_extras,
 )
 from neuralpcc_formats.las.header import FIRST_EXTENDED_FORMAT, Header
+from neuralpcc_formats.las.lattice_search import find_scaling
 from neuralpcc_formats.las.notes import Notes
 from neuralpcc_formats.las.records import POINT_FORMATS, Slot, slots_of, standard_size, standard_slots
+from neuralpcc_formats.las.scaling import Scaling
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.errors import LossError, OptionError
 from o3d_neuralpcc.metadata import metadata_losses
@@ -48,6 +50,17 @@ def losses(cloud: Cloud) -> dict[str, str]:
     return lost
 
 
+def with_visible_colors(cloud: Cloud) -> Cloud:
+    """Colours from 0 to 1 go into extra bytes, so the RGB fields get their 16-bit levels for other programs to show."""
+    colors = cloud.attributes.get("colors", np.empty(0))
+    if colors.dtype.kind != "f" or colors.shape[1:] != (3,) or not ((colors >= 0) & (colors <= 1)).all():
+        return cloud
+    if "colors_" in cloud.attributes or standard_slots(2)["colors"].holds(colors):
+        return cloud
+    levels = np.rint(colors.astype(np.float64) * 65535).astype(np.uint16)
+    return Cloud(cloud.positions, {**cloud.attributes, "colors_": levels}, cloud.lattice, cloud.metadata)
+
+
 def off_lattice(positions: np.ndarray) -> LossError:
     if not np.isfinite(positions).all():
         return LossError("the positions would change: LAS has no NaN or infinite coordinates, so remove those points")
@@ -57,19 +70,18 @@ def off_lattice(positions: np.ndarray) -> LossError:
     )
 
 
-def plan_envelope(cloud: Cloud) -> tuple[Envelope, bool]:
-    """Also returns whether the positions are narrowed to float32. The header's counts and bounds are still to set."""
+def plan_envelope(cloud: Cloud) -> tuple[Envelope, Scaling]:
+    """The header's counts and bounds are still to set."""
     envelope = _source_envelope(cloud)
     notes = Notes.read(envelope)
-    if (found := find_lattice(cloud.positions, cloud.lattice, notes.float32)) is None:
+    if (scaling := find_scaling(cloud.positions, cloud.lattice, notes.rounding)) is None:
         raise off_lattice(cloud.positions)
-    lattice, narrow = found
-    envelope.header.scale, envelope.header.offset = lattice.scale, lattice.offset
-    notes.float32 = narrow
+    envelope.header.scale, envelope.header.offset = scaling.lattice.scale, scaling.lattice.offset
+    notes.rounding = scaling.rounding
     crs.write_crs(envelope, cloud.metadata)
     _fit_attributes(envelope, cloud.attributes, notes)
     notes.write(envelope)
-    return envelope, narrow
+    return envelope, scaling
 
 
 def _source_envelope(cloud: Cloud) -> Envelope:
@@ -93,15 +105,14 @@ def _fit_attributes(envelope: Envelope, attributes: Mapping[str, np.ndarray], no
 
     # Bytes that nothing describes would shift the dimensions after them, so they are described anew.
     extras = [extra for extra in old_extras if extra.name in fitting and extra.descriptors]
-    displaced = {name for name in fitting if name not in standard_slots(old_format)} - {e.name for e in old_extras}
-    rest = {name: values for name, values in attributes.items() if name not in displaced | {e.name for e in extras}}
+    kept = [extra.name for extra in extras]
     is_new = not header.points_start
     candidates = POINT_FORMATS if is_new else [each for each in POINT_FORMATS if _extends(each, old_format)]
-    point_format = max(candidates, key=lambda each: len(_held(standard_slots(each), rest)))
+    point_format = max(candidates, key=lambda each: len(_held(standard_slots(each), attributes, kept)))
     standard = standard_slots(point_format)
-    held = _held(standard, rest)
-    for name, values in rest.items():
-        if name not in held:
+    held = _held(standard, attributes, kept)
+    for name, values in attributes.items():
+        if name not in held + kept:
             labels = [label for extra in extras for label in extra.labels]
             extras.append(new_extra(name, values, {*RESERVED_LABELS, POSITIONS, *standard, *labels}))
     write_extras(envelope, extras)
@@ -116,8 +127,15 @@ def _extends(point_format: int, other: int) -> bool:
     return same_family and standard_slots(point_format).keys() >= standard_slots(other).keys()
 
 
-def _held(slots: Mapping[str, Slot], attributes: Mapping[str, np.ndarray]) -> list[str]:
-    return [name for name, values in attributes.items() if name in slots and slots[name].holds(values)]
+def _held(slots: Mapping[str, Slot], attributes: Mapping[str, np.ndarray], extras: Collection[str]) -> list[str]:
+    """The attributes that go into these slots. If `intensity` is in the extra bytes, its slot is `intensity_`."""
+    held = []
+    for name, slot in slots.items():
+        if name in extras or (name in attributes and not slot.holds(attributes[name])):
+            name = unused_name(name, [name, *extras])
+        if name in attributes and slot.holds(attributes[name]):
+            held.append(name)
+    return held
 
 
 def _needs_note(extra: Extra) -> bool:

@@ -8,16 +8,14 @@ import numpy as np
 import xxhash
 
 from neuralpcc_formats.las import NAME
-from neuralpcc_formats.las.coordinates import suits_float32, suits_float64, unpack_positions
 from neuralpcc_formats.las.crs import read_crs
 from neuralpcc_formats.las.envelope import Envelope, read_head
 from neuralpcc_formats.las.notes import Notes
-from neuralpcc_formats.las.records import COORDINATES, allocate, in_blocks, slots_of
+from neuralpcc_formats.las.records import COORDINATES, Buffer, allocate, slots_of
+from neuralpcc_formats.las.scaling import Scaling
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
-
-BUFFER_BYTES = 2**25
 
 
 class LasReader:
@@ -35,43 +33,37 @@ class LasReader:
         if header.extended_count and header.legacy_count not in (0, header.extended_count):
             raise DamagedFileError(f"the header counts both {header.legacy_count:,} and {header.count:,} points")
         self.count = self._rows_left = header.count
-        self._lattice, self._record_size, self._position = header.lattice, header.record_size, header.points_start
-        if not suits_float64(self._lattice):
+        self._buffer, self._position = Buffer(header.record_size, header.is_compressed, workers), header.points_start
+        bounds = np.reshape(header.extents, (3, 2)).T
+        self._scaling = Scaling(header.lattice, Notes.read(envelope).rounding)
+        if not self._scaling.is_reversible(bounds):  # another program may have changed the points, and kept the notes
+            self._scaling = Scaling(header.lattice)
+        if not self._scaling.is_reversible(bounds):
             raise FormatError(f"float64 cannot resolve steps of {header.scale} at the offset {header.offset}")
         self._read_into = self._open_compressed(envelope) if header.is_compressed else self._open_plain(envelope)
         self._slots = slots_of(envelope)
-        extents = np.reshape(header.extents, (3, 2)).T
-        self._narrow = Notes.read(envelope).float32 and suits_float32(extents, self._lattice)
         self._metadata: dict[str, Any] = read_crs(envelope) | {NAME: {"head": envelope.head(), "tail": envelope.tail}}
-        self._buffer = np.empty((0, self._record_size), np.uint8)
 
     def read(self, rows: int, fields: Collection[str] | None = None) -> Cloud:
         rows = min(rows, self._rows_left)
-        positions = np.empty((rows, 3), np.float32 if self._narrow else np.float64)
+        positions: np.ndarray = np.empty((rows, 3), self._scaling.dtype)
         attributes = allocate(self._slots, [name for name in self._slots if fields is None or name in fields], rows)
-        cloud, step = Cloud(positions, attributes, self._lattice, self._metadata), BUFFER_BYTES // self._record_size
-        if len(self._buffer) < min(rows, step):
-            self._buffer = np.empty((min(rows, step), self._record_size), np.uint8)
-        for start in range(0, rows, step):
-            self._fill(cloud[start : start + step])
+        cloud = Cloud(positions, attributes, self._scaling.lattice, self._metadata)
+        for part, records in self._buffer.fills(cloud):
+            self._read_into(records)
+            self._digest.update(records.data)
+            self._buffer.in_blocks(self._unpack, part, records)
+        if not self._scaling.is_reversible(positions):
+            raise DamagedFileError("the points lie far outside the header's bounds")
         self._rows_left -= rows
         digest = {} if self._rows_left else {"digest": self._digest.digest()}
         cloud.metadata[NAME] = self._metadata[NAME] | digest
         return cloud
 
-    def _fill(self, cloud: Cloud) -> None:
-        records = self._buffer[: len(cloud)]
-        self._read_into(records)
-        self._digest.update(records.data)
-
-        def unpack(rows: slice) -> None:
-            unpack_positions(COORDINATES.view(records[rows]), self._lattice, cloud.positions[rows])
-            for name, values in cloud.attributes.items():
-                self._slots[name].unpack(records[rows], values[rows])
-
-        in_blocks(unpack, records, self._workers)
-        if self._narrow and not suits_float32(cloud.positions, self._lattice):
-            raise DamagedFileError("the points lie far outside the header's bounds")
+    def _unpack(self, cloud: Cloud, records: np.ndarray) -> None:
+        self._scaling.unpack(COORDINATES.view(records), cloud.positions)
+        for name, values in cloud.attributes.items():
+            self._slots[name].unpack(records, values)
 
     def _open_plain(self, envelope: Envelope) -> Any:
         header, size = envelope.header, self._file.seek(0, io.SEEK_END)

@@ -1,7 +1,8 @@
 """Point records: where each attribute lies in one, and the way between records and a cloud's arrays."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,16 @@ from neuralpcc_formats.columns import unused_name
 from neuralpcc_formats.exact import holds_exactly
 from neuralpcc_formats.las.envelope import Envelope
 from neuralpcc_formats.las.extra_bytes import read_extras
+from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
 
 POINT_FORMATS = range(11)
 BLOCK_BYTES = 2**20
 """Records are worked on in blocks that stay in the cache while each field is copied."""
+BLOCKS_PER_THREAD = 2
+COMPRESSED_BLOCKS_PER_THREAD = 12
+"""lazrs gives each thread 50,000 records at a time."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Slot:
 
     def view(self, records: np.ndarray) -> np.ndarray:
         """Of (N, record size) bytes, as a column for each value of a row."""
-        width = int(np.prod(self.shape))
+        width = math.prod(self.shape)
         return records[:, self.start : self.start + width * self.dtype.itemsize].view(self.dtype)
 
     def holds(self, values: np.ndarray) -> bool:
@@ -96,9 +101,23 @@ def slots_of(envelope: Envelope) -> dict[str, Slot]:
     return {unused_name(name, extras): slot for name, slot in standard.items()} | extras
 
 
-def in_blocks(work: Callable[[slice], None], records: np.ndarray, workers: Workers) -> None:
-    rows = max(1, BLOCK_BYTES // records.shape[1])
-    workers.map(work, [slice(start, start + rows) for start in range(0, len(records), rows)])
+class Buffer:
+    """Room for some records. It is used again and again, since touching new memory costs as much as the work."""
+
+    def __init__(self, record_size: int, compressed: bool, workers: Workers) -> None:
+        self._workers, self._block_rows = workers, BLOCK_BYTES // record_size
+        blocks = workers.threads * (COMPRESSED_BLOCKS_PER_THREAD if compressed else BLOCKS_PER_THREAD)
+        self._records = np.empty((blocks * self._block_rows, record_size), np.uint8)
+
+    def fills(self, cloud: Cloud) -> Iterator[tuple[Cloud, np.ndarray]]:
+        """Each run of rows that fits, with the records for it."""
+        for start in range(0, len(cloud), len(self._records)):
+            part = cloud[start : start + len(self._records)]
+            yield part, self._records[: len(part)]
+
+    def in_blocks(self, work: Callable[[Cloud, np.ndarray], None], cloud: Cloud, records: np.ndarray) -> None:
+        blocks = [slice(start, start + self._block_rows) for start in range(0, len(records), self._block_rows)]
+        self._workers.map(lambda rows: work(cloud[rows], records[rows]), blocks)
 
 
 def allocate(slots: Mapping[str, Slot], names: Iterable[str], count: int) -> dict[str, np.ndarray]:

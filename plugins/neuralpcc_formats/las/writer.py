@@ -8,11 +8,9 @@ import numpy as np
 import xxhash
 
 from neuralpcc_formats.las import NAME
-from neuralpcc_formats.las.coordinates import pack_positions
 from neuralpcc_formats.las.extra_bytes import forget_ranges
-from neuralpcc_formats.las.plan import off_lattice, plan_envelope
-from neuralpcc_formats.las.reader import BUFFER_BYTES
-from neuralpcc_formats.las.records import COORDINATES, in_blocks, slots_of
+from neuralpcc_formats.las.plan import off_lattice, plan_envelope, with_visible_colors
+from neuralpcc_formats.las.records import COORDINATES, Buffer, slots_of
 from neuralpcc_formats.las.tally import Tally
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.threads import Workers
@@ -23,12 +21,12 @@ class LasWriter:
     """The first rows settle the lattice and the record. The header is written last, when its numbers are known."""
 
     def __init__(self, first: Cloud, file: BinaryIO, compressed: bool, workers: Workers) -> None:
-        self._file, self._workers, self._digest = file, workers, xxhash.xxh3_64()
-        self._envelope, self._narrow = plan_envelope(first)
+        self._file, self._digest = file, xxhash.xxh3_64()
+        self._envelope, self._scaling = plan_envelope(with_visible_colors(first))
         header = self._envelope.header
-        self._slots, self._lattice, self._tally = slots_of(self._envelope), header.lattice, Tally(header)
+        self._slots, self._tally = slots_of(self._envelope), Tally(header)
         self._keeps_envelope = self._envelope.head() == first.metadata.get(NAME, {}).get("head")
-        self._buffer = np.empty((0, header.record_size), np.uint8)
+        self._buffer = Buffer(header.record_size, compressed, workers)
         self._compressor = None
         if compressed:
             from neuralpcc_formats.las import laz
@@ -42,15 +40,13 @@ class LasWriter:
             self._compressor.start(file)
 
     def write(self, cloud: Cloud) -> None:
+        if "colors_" in self._slots:
+            cloud = with_visible_colors(cloud)
         for name, values in cloud.attributes.items():
             if not self._slots[name].holds(values):
                 raise LossError(f"{name!r} has values that do not fit the LAS field that the first points chose")
-        record_size = self._buffer.shape[1]
-        step = BUFFER_BYTES // record_size
-        if len(self._buffer) < min(len(cloud), step):
-            self._buffer = np.empty((min(len(cloud), step), record_size), np.uint8)
-        for start in range(0, len(cloud), step):
-            records = self._pack(cloud[start : start + step])
+        for part, records in self._buffer.fills(cloud):
+            self._buffer.in_blocks(self._pack, part, records)
             self._digest.update(records.data)
             if self._compressor:
                 self._compressor.write(records)
@@ -70,18 +66,10 @@ class LasWriter:
         self._file.seek(0)
         self._file.write(envelope.head())
 
-    def _pack(self, cloud: Cloud) -> np.ndarray:
-        records = self._buffer[: len(cloud)]
-
-        def pack(rows: slice) -> None:
-            block = records[rows]
-            block.fill(0)
-            bounds = pack_positions(cloud.positions[rows], self._lattice, self._narrow, COORDINATES.view(block))
-            if bounds is None:
-                raise off_lattice(cloud.positions[rows])
-            for name, values in cloud.attributes.items():
-                self._slots[name].pack(values[rows], block)
-            self._tally.add(block, bounds)
-
-        in_blocks(pack, records, self._workers)
-        return records
+    def _pack(self, cloud: Cloud, records: np.ndarray) -> None:
+        records.fill(0)
+        if (bounds := self._scaling.pack(cloud.positions, COORDINATES.view(records))) is None:
+            raise off_lattice(cloud.positions)
+        for name, values in cloud.attributes.items():
+            self._slots[name].pack(values, records)
+        self._tally.add(records, bounds)
