@@ -13,7 +13,7 @@ BYTES_FORMATS = ("xyz",)
 
 
 def patch_open3d() -> None:
-    """Make `o3d.io` and `o3d.t.io` read and write `.reno`, `.bin` and our other formats, with our options.
+    """Make `o3d.io` and `o3d.t.io` read and write `.reno`, `.las`, `.bin` and our other formats, with our options.
 
     The formats that Open3D knows stay with Open3D. Calling this again changes nothing.
     """

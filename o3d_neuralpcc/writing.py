@@ -28,7 +28,7 @@ class Writer:
         """The number of points given so far."""
 
     def write(self, cloud: Cloud | ArrayLike, *, shared: bool = True) -> None:
-        """Append points with the fields, dtypes and lattice of the first. The file gets the last one's metadata.
+        """Append points with the fields, dtypes and lattice of the first.
 
         The arrays may be reused afterwards. `shared=False` promises that they are not, which saves a copy.
         """

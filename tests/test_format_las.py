@@ -28,8 +28,6 @@ def patched(data, start, code, *values):
 @pytest.mark.parametrize("point_format", range(11))
 def test_every_point_format_has_laspys_values_and_returns_whole(point_format):
     las = survey(point_format, extras=[HEIGHT], evlrs=[WKT_RECORD] if point_format > 5 else [])
-    if point_format > 8:
-        las.scanner_channel[:] = 0  # see the next test
     data = bytes_of(las)
     cloud = npcc.read(data)
     assert np.array_equal(cloud.positions, las.xyz)
@@ -44,12 +42,10 @@ def test_every_point_format_has_laspys_values_and_returns_whole(point_format):
     assert written(npcc.read(compressed)) == data
 
 
-def test_laz_never_changes_wave_packets_unnoticed():
-    data = bytes_of(survey(9))
-    try:
-        assert written(npcc.read(written(npcc.read(data), "laz"))) == data
-    except npcc.LossError as error:
-        assert "wave packets" in str(error)
+def test_laz_never_changes_wave_packets_unnoticed(monkeypatch):
+    monkeypatch.setattr("neuralpcc_formats.las.laz._unzipper", lambda file: lambda records: None)
+    with pytest.raises(npcc.LossError, match="wave packets"):
+        written(npcc.read(bytes_of(survey(9))), "laz")
 
 
 def test_an_untrue_header_and_trailing_bytes_stay_until_the_points_change():
@@ -129,7 +125,7 @@ def test_waveform_data_follows_the_points():
 
 
 @pytest.mark.parametrize(
-    ("crs", "unit"), [(WKT, None), ("EPSG:32632+5783", None), ("EPSG:4326", "degree"), ('GEOGCS["WGS 84"]', "degree")]
+    ("crs", "unit"), [(WKT, None), ("EPSG:4647+5783", None), ("EPSG:4326", "degree"), ('GEOGCS["WGS 84"]', "degree")]
 )
 def test_a_crs_can_be_set_and_removed(crs, unit):
     cloud = npcc.read(bytes_of(survey(vlrs=[laspy.VLR("LASF_Projection", 2112, "", b'LOCAL_CS["old"]')])))

@@ -15,7 +15,8 @@ GEO_KEYS, GEO_TEXT = (PROJECTION, 34735), (PROJECTION, 34737)
 MODEL_KEY, GEOGRAPHIC_KEY, PROJECTED_KEY, VERTICAL_KEY = 1024, 2048, 3072, 4096
 PROJECTED_MODEL, GEOGRAPHIC_MODEL = 1, 2
 EPSG_CODES = range(1024, 32767)
-GEOGRAPHIC_CODES = range(4000, 4900)
+GEOGRAPHIC_CODES = (4167, 4171, 4258, 4267, 4269, 4283, 4326, 4490, 4612, 4617, 4674, 4979, 6318, 6668, 7844)
+"""The usual ones, which are in degrees whatever a file or a caller says of the unit."""
 
 EPSG_NAME = re.compile(r"EPSG:(\d{4,5})(?:\+(\d{4,5}))?", re.IGNORECASE)
 WKT_START = re.compile(r"\s*[A-Za-z_]+\s*[\[(]")
@@ -67,7 +68,7 @@ def _from_wkt(envelope: Envelope) -> dict[str, str]:
     for data in envelope.find(WKT) + envelope.find(LIBLAS_WKT):
         if WKT_START.match(text := until_nul(data).decode(errors="replace")):
             # A projected system names its geographic one inside, so the first of these words decides.
-            kind = re.search(r"\b(PROJ|GEOG|GEOC|GEOD)\w*\s*[\[(]", text.upper())
+            kind = re.search(r"\b(PROJ|LOCAL|GEOG|GEOC|GEOD)\w*\s*[\[(]", text.upper())
             is_ellipsoidal = kind is not None and kind[1] == "GEOD" and "CS[ELLIPSOIDAL" in text.upper()
             return _described(text, is_ellipsoidal or (kind is not None and kind[1] == "GEOG"))
     return {}
@@ -83,6 +84,6 @@ def _from_geo_keys(envelope: Envelope) -> dict[str, str]:
     in_degrees = not is_projected and keys.get(MODEL_KEY, GEOGRAPHIC_MODEL) == GEOGRAPHIC_MODEL
     if (code := keys.get(PROJECTED_KEY if is_projected else GEOGRAPHIC_KEY, 0)) in EPSG_CODES:
         vertical = f"+{keys[VERTICAL_KEY]}" if keys.get(VERTICAL_KEY, 0) in EPSG_CODES else ""
-        return _described(f"EPSG:{code}{vertical}", in_degrees)
+        return _described(f"EPSG:{code}{vertical}", in_degrees or code in GEOGRAPHIC_CODES)
     citation = until_nul(b"".join(envelope.find(GEO_TEXT))).decode(errors="replace").partition("|")[0].strip()
     return _described(f"GeoTIFF keys: {citation or 'user-defined'}", in_degrees)
