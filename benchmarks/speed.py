@@ -4,12 +4,10 @@ python benchmarks/speed.py
 """
 
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,17 +15,16 @@ import DracoPy
 import numpy as np
 import open3d as o3d
 from corpus import CORPUS, read_cloud, read_positions
+from timing import Task, median_milliseconds
 
 import o3d_neuralpcc as npcc
 
-ROUNDS = 7
 PRECISION = 0.016
 GPCC_LIDAR = [
     *("--trisoupNodeSizeLog2=0", "--neighbourAvailBoundaryLog2=8", "--intra_pred_max_node_size_log2=6"),
     *("--maxNumQtBtBeforeOt=4", "--minQtbtSizeLog2=0", "--planarEnabled=1", "--planarModeIdcmUse=32"),
     *("--inferredDirectCodingMode=3", "--partitionMethod=0", "--angularEnabled=0", "--mergeDuplicatedPoints=1"),
 ]
-Task = Callable[[], object]
 Case = tuple[Task, Task, int]  # encode, decode, and the encoded size
 
 
@@ -146,18 +143,6 @@ def table(title: str, files: Sequence[dict[str, Case]]) -> None:
         size = np.mean([cases[name][2] for cases in files])
         ratios = f"{encode / pairs[0, 0]:.2f}, {decode / pairs[0, 0]:.2f}"
         print(f"| {name} | {size:,.0f} | {encode:.1f} | {decode:.1f} | {ratios} |", flush=True)
-
-
-def median_milliseconds(tasks: Sequence[Task]) -> list[float]:
-    """The tasks take turns, so that a slow spell of the machine meets them all. The first round warms up."""
-    rounds = [[seconds(task) for task in tasks] for _ in range(1 + ROUNDS)]
-    return [1000 * statistics.median(times) for times in zip(*rounds[1:], strict=True)]
-
-
-def seconds(task: Task) -> float:
-    start = time.perf_counter()
-    task()
-    return time.perf_counter() - start
 
 
 def run(*command: str | Path) -> None:

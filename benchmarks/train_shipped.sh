@@ -22,3 +22,7 @@ neuralpcc train top --network dense --steps 70000 --validation 0.05 --seed 2 --o
 rare="sensors/OS* sensors/nebula* sensors/opencalib* sensors/pandaset* sensors/rellis*"
 neuralpcc train sweep --steps 180000 --validation 0.02 --seed 3 --output sweep.safetensors \
     kitti/* sensors/n008* sensors/n008* sensors/odo* $rare $rare $rare
+
+corpus=$benchmarks/../../shared/corpus
+neuralpcc train predictive --steps 5000 --validation 0.05 --seed 4 --output predictive.safetensors \
+    "$corpus"/las/train/* "$corpus"/colour/train/*.npz "$corpus"/colour/train/*.ply

@@ -86,6 +86,11 @@ class Job:
     notes: dict[str, Any] = field(default_factory=dict)
     """The codec's own, and the same in `bid`, `estimate` and `encode`, so that it need not work anything out twice."""
 
+    @property
+    def is_fast(self) -> bool:
+        """Whether a codec that takes the option `effort` was asked to use no network."""
+        return self.options.get("effort") == "fast"
+
 
 @dataclass(frozen=True, kw_only=True)
 class GeometryJob(Job):
@@ -236,6 +241,11 @@ class TrainingSettings:
     network: str | None = None
     device: str | None = None
     precisions: tuple[float, ...] = ()
+
+    def held_out(self, names: Sequence[str], random: np.random.Generator) -> list[str]:
+        """The files to validate on. At least one is left to train on."""
+        count = min(int(np.ceil(self.validation * len(names))), len(names) - 1)
+        return random.permutation(list(names))[:count].tolist()
 
 
 TrainingReport = Callable[[int, int, float, float | None], None]

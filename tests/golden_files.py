@@ -13,7 +13,7 @@ import numpy as np
 import o3d_neuralpcc as npcc
 from neuralpcc_sweep.compensation import compensated
 from o3d_neuralpcc.registry import installed
-from o3d_neuralpcc.simulate import Sensor, simulate_scan, simulate_surface, simulate_sweep
+from o3d_neuralpcc.simulate import Sensor, simulate_scan, simulate_surface, simulate_survey, simulate_sweep
 
 FOLDER = Path(__file__).parent / "golden"
 DIGESTS = FOLDER / "digests.json"
@@ -32,7 +32,7 @@ def decoded_digests():
 def encoded_digests(clouds, threads):
     """Of the bytes that `auto` and every installed geometry codec give."""
     codecs = ["auto", *(codec.name for codec in installed().geometry_codecs.all())]
-    settings = [{}, {"precision": 0.05}, {"precision": 0.05, "merge": True}]
+    settings = [{}, {"precision": 0.05}, {"precision": 0.05, "merge": True}, {"effort": "fast"}]
     return {
         f"{name} {codec} {options}": hashlib.sha256(
             npcc.encode(cloud, geometry=codec, threads=threads, **options)
@@ -66,6 +66,28 @@ def sweep_cases():
     }
 
 
+def predictive_cases():
+    random = np.random.default_rng(1)
+    survey = simulate_survey(pulses=2500)
+    floats = {"noise": random.normal(size=(800, 2)), "depth": np.round(random.random(800), 2).astype(np.float32)}
+    part = survey[random.permutation(800)]
+    rescaled = np.rint(np.rint(100 * part.positions) * [1, 3.048, 10]).astype(np.int64)
+    shuffled = npcc.Cloud(rescaled, {**part.attributes, **floats})
+    # Long enough for two strands, and for the networks to learn from only some batches.
+    long = simulate_survey(pulses=32_000)
+    return {
+        "predictive_long": (long, {"fields": ["return_number", "number_of_returns", "gps_time"]}),
+        **{
+            f"predictive_{name}_{effort}": (
+                cloud,
+                {"geometry": "predictive", "codecs": dict.fromkeys(cloud.attributes, "predictive"), "effort": effort},
+            )
+            for name, cloud in {"survey": survey, "shuffled": shuffled}.items()
+            for effort in ("normal", "fast")
+        },
+    }
+
+
 def cases():
     random = np.random.default_rng(0)
     scan, surface = simulate_scan(lasers=16, firings=200), simulate_surface(size=40)
@@ -77,6 +99,7 @@ def cases():
     survey = np.rint(scan.positions[:1000] * 100).astype(np.float64) * 0.01 + [512_000, 5_800_000, 0]
     return {
         **sweep_cases(),
+        **predictive_cases(),
         "scan_exact": (scan, {"geometry": "top"}),
         "scan_merged": (scan, {"geometry": "top", "precision": 0.064, "merge": True}),
         "scan_by_firing": (firings, {"geometry": "top", "precision": 0.25, "fields": []}),
@@ -97,5 +120,8 @@ if __name__ == "__main__":
     for name, (cloud, options) in cases().items():
         if not (path := FOLDER / f"{name}.reno").exists():
             npcc.write(path, cloud, **options)
-            digests[path.name] = digest(npcc.read(path) if "precision" in options else cloud)
+            if "precision" in options:
+                cloud = npcc.read(path)
+            fields = {name: cloud.attributes[name] for name in options.get("fields", cloud.attributes)}
+            digests[path.name] = digest(npcc.Cloud(cloud.positions, fields))
     DIGESTS.write_text(json.dumps(digests, indent=2) + "\n")

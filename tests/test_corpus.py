@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import o3d_neuralpcc as npcc
+from conftest import assert_identical
 from neuralpcc_top.shape import NETWORKS
 from o3d_neuralpcc.cli import main
 
@@ -141,3 +142,14 @@ def test_the_papers_shape_runs_the_authors_checkpoint(corpus, tmp_path):
     data = npcc.encode(cells, geometry="top", merge=True, weights=weights)
     assert np.array_equal(np.unique(npcc.decode(data, weights=weights).positions, axis=0), np.unique(cells, axis=0))
     assert 8 * len(data) / len(cells) == pytest.approx(peer_bits(corpus, path, "RENO", "16 mm"), rel=0.01)
+
+
+@pytest.mark.parametrize(("effort", "mean", "worst"), [("normal", 0.717, 0.87), ("fast", 0.775, 0.91)])
+def test_surveys_are_smaller_than_laz(corpus, effort, mean, worst):
+    shares = []
+    for path in corpus.glob("las/test/*.laz"):
+        data = npcc.encode(cloud := npcc.read(path), effort=effort)
+        assert_identical(npcc.decode(data), cloud)
+        shares.append(len(data) / path.stat().st_size)
+    assert np.exp(np.log(shares).mean()) < mean
+    assert max(shares) < worst

@@ -11,7 +11,7 @@ import pytest
 
 import o3d_neuralpcc as npcc
 from golden_files import DIGESTS, FOLDER, decoded_digests, encoded_digests
-from o3d_neuralpcc.simulate import simulate_scan, simulate_surface
+from o3d_neuralpcc.simulate import simulate_scan, simulate_surface, simulate_survey
 
 KNOWN = json.loads(DIGESTS.read_text())
 REPORT = """
@@ -29,7 +29,8 @@ def folder(tmp_path_factory):
     folder, scan = tmp_path_factory.mktemp("clouds"), simulate_scan(lasers=32, firings=1300)
     turned = scan.positions[:5000].astype(np.float64) @ np.linalg.qr(np.arange(9.0).reshape(3, 3) ** 2)[0]
     moved = scan.positions[::2] + np.array([4e5, 5.8e6, 90])
-    for name, cloud in {"scan": scan, "surface": simulate_surface(size=96), "turned": turned, "moved": moved}.items():
+    others = {"surface": simulate_surface(size=96), "survey": simulate_survey(pulses=20_000)}
+    for name, cloud in {"scan": scan, "turned": turned, "moved": moved, **others}.items():
         npcc.write(folder / f"{name}.npz", cloud)
     return folder
 

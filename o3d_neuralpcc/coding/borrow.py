@@ -13,9 +13,11 @@ from o3d_neuralpcc.coding.jit import intrinsic
 
 @intrinsic
 def borrow(_: Any, arrays: Any) -> Any:
-    """An array, or a tuple of arrays, that the kernel's caller keeps alive. The kernel must not return it."""
+    """An array, or a tuple with arrays, that the kernel's caller keeps alive. The kernel must not return it."""
 
     def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Number):
+            return value
         if not isinstance(kind, types.Array):
             parts = [disown(context, builder, part, builder.extract_value(value, at)) for at, part in enumerate(kind)]
             return context.make_tuple(builder, kind, parts)

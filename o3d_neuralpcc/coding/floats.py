@@ -1,5 +1,7 @@
 """Floats as integers. Nothing here depends on whether the CPU flushes denormals to zero."""
 
+import math
+
 import numpy as np
 
 from o3d_neuralpcc.coding.planes import read_sparse, write_sparse
@@ -42,3 +44,21 @@ def apply_corrections(reader: Reader, predicted: np.ndarray) -> None:
     bits = bits_of(predicted).reshape(-1)
     places, corrections = read_sparse(reader, bits.size)
     bits[places] += corrections.astype(bits.dtype)
+
+
+def in_order(bits: np.ndarray, size: int) -> np.ndarray:
+    """The int64 bits of floats of this size as numbers that rise as the floats do, and back."""
+    return bits ^ (bits >> 63 & (1 << 8 * size - 1) - 1)
+
+
+def number_type(dtype: np.dtype) -> np.dtype:
+    """The numbers that values are coded as: themselves, or else the widest integers that they divide into."""
+    if dtype.kind in "iu" or dtype in (np.float32, np.float64):
+        return dtype
+    return np.dtype(f"u{math.gcd(dtype.itemsize, 8)}")
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray:
+    """A view of a C-contiguous field as a table of its `number_type`."""
+    number = number_type(values.dtype)
+    return np.ndarray((len(values), values.nbytes // len(values) // number.itemsize), number, values)

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from o3d_neuralpcc.coding.adaptive import bit_length, code_choice, start
+from o3d_neuralpcc.coding.adaptive import bit_length, start
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
-from o3d_neuralpcc.coding.range_coder import TOTAL, Coder, Words, code_lane, finish_encoding, words_of
+from o3d_neuralpcc.coding.range_coder import TOTAL, Coder, Words, code_digits, code_lane, finish_encoding, words_of
 from o3d_neuralpcc.coding.vectors import LANE_NUMBERS, LANES, load, store, where
 from o3d_neuralpcc.coding.wire import Reader, Writer
 
@@ -19,7 +19,7 @@ _MOST_SEEN = 500
 _SMALL, _LONG = 8, LANES - 1  # numbers below the first are classes; classes up to the second are lengths
 _CLASS_OVER_LENGTH = _SMALL - _SMALL.bit_length()
 _FIRST_LONG_LENGTH = _LONG - _CLASS_OVER_LENGTH
-_SIZE_CLASSES = 4
+_SIZE_CLASSES, _MOST_DIFFERENCES = 4, 2
 
 # For each context the symbols' lower bounds. The first is always 0, so its place counts the symbols seen.
 Tables = NDArray[np.int32]
@@ -44,6 +44,18 @@ def code_symbol(
 
 
 @inline
+def code_inheriting(
+    coder: Coder, words: Words, decoding: bool, tables: Tables, context: int, parent: int, symbol: int
+) -> tuple[Coder, int]:
+    """As `code_symbol`, but a context that is new starts from what a broader one has learnt."""
+    is_new = tables[np.uint64(context * LANES)] == 0
+    coder, symbol = code_symbol(coder, words, decoding, tables, parent if is_new else context, symbol)
+    if is_new:
+        store(tables, context * LANES, where(load(LANE_NUMBERS, 0) == 0, 3, load(tables, parent * LANES)))
+    return coder, symbol
+
+
+@inline
 def class_of(number: int) -> int:
     """The symbol that stands for a number's size, where it is taken as unsigned."""
     return number if 0 <= number < _SMALL else min(bit_length(number) + _CLASS_OVER_LENGTH, _LONG)
@@ -56,7 +68,11 @@ def code_in_class(
     """The rest of a number whose class is known."""
     if symbol < _SMALL:
         return coder, symbol
-    return _code_digits(coder, words, decoding, tables, context, symbol, number)
+    if symbol == _LONG:
+        return _code_long(coder, words, decoding, tables, context, number)
+    top = symbol - _CLASS_OVER_LENGTH - 1
+    coder, digits = code_digits(coder, words, decoding, top, number & (1 << top) - 1)
+    return coder, 1 << top | digits
 
 
 @inline
@@ -77,23 +93,21 @@ def code_bits(coder: Coder, words: Words, decoding: bool, count: int, number: in
     while count > 0:
         taken = min(count, 16)
         count -= taken
-        coder, part = code_choice(coder, words, decoding, 1 << taken, number >> count & (1 << taken) - 1)
+        coder, part = code_digits(coder, words, decoding, taken, number >> count & (1 << taken) - 1)
         known = known << taken | part
     return coder, known
 
 
 @kernel
-def _code_digits(
-    coder: Coder, words: Words, decoding: bool, tables: Tables, context: int, symbol: int, number: int
+def _code_long(
+    coder: Coder, words: Words, decoding: bool, tables: Tables, context: int, number: int
 ) -> tuple[Coder, int]:
-    length = symbol - _CLASS_OVER_LENGTH
-    if symbol == _LONG:
-        excess = bit_length(number) - _FIRST_LONG_LENGTH
-        coder, high = code_symbol(coder, words, decoding, tables, context + 1, excess >> 2)
-        coder, low = code_symbol(coder, words, decoding, tables, context + 2, excess & 3)
-        length = min(_FIRST_LONG_LENGTH + 4 * high + low, 64)
-    coder, digits = code_bits(coder, words, decoding, length - 1, number)
-    return coder, 1 << length - 1 | digits
+    excess = bit_length(number) - _FIRST_LONG_LENGTH
+    coder, high = code_symbol(coder, words, decoding, tables, context + 1, excess >> 2)
+    coder, low = code_symbol(coder, words, decoding, tables, context + 2, excess & 3)
+    top = min(_FIRST_LONG_LENGTH + 4 * high + low, 64) - 1
+    coder, digits = code_bits(coder, words, decoding, top, number)
+    return coder, 1 << top | digits
 
 
 class IntegerStream:
@@ -171,3 +185,24 @@ def _code_run(
         coder, values[index] = code_integer(coder, words, decoding, tables, context, values[index])
         size = min(bit_length(abs(values[index])), _SIZE_CLASSES - 1)
     return coder
+
+
+def write_series(head: Writer, stream: IntegerStream, values: np.ndarray) -> None:
+    """Numbers as they are or as differences, whichever are nearer their median."""
+    trials = np.tile(values.astype(np.int64), (_MOST_DIFFERENCES + 1, 1))
+    for order in range(1, len(trials)):
+        trials[order, 1:] = trials[order - 1, 1:] - trials[order - 1, :-1]
+    middles = np.sort(trials)[:, len(values) // 2]
+    trials -= middles[:, None]
+    best = int(np.frexp(trials)[1].sum(axis=1).argmin())
+    head.unsigned(best)
+    head.signed(int(middles[best]))
+    stream.write(trials[best])
+
+
+def read_series(head: Reader, stream: IntegerStream, count: int) -> np.ndarray:
+    differences, middle = head.unsigned(_MOST_DIFFERENCES), head.signed()
+    values = stream.read(count) + middle
+    for _ in range(differences):
+        values = values.cumsum()
+    return values

@@ -14,7 +14,18 @@ from numpy.typing import NDArray
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
 from o3d_neuralpcc.coding.products import PRODUCT_ROWS, aligned, multiply_rows, pack_weights
-from o3d_neuralpcc.coding.vectors import LANES, Vector, convert, load, maximum, minimum, store
+from o3d_neuralpcc.coding.vectors import (
+    LANES,
+    Vector,
+    convert,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    reinterpret,
+    store,
+    where,
+)
 from o3d_neuralpcc.errors import Error
 
 FRACTION_BITS = 8
@@ -178,6 +189,13 @@ def _convolve(
             added = convert(load(residual, first * width + item), np.int32)
             store(outputs, first * width + item, _clip((load(sums, item) >> shift) + added, floor))
     return outputs
+
+
+@inline
+def companded(values: Vector) -> Vector:
+    """Float32 as int32 activations: about `log2(1 + x) / 2` with the sign of x, read off the floats' bits."""
+    sizes = reinterpret(minimum(magnitude(values), 65535) + 1, np.int32) - (127 << 23) >> 24 - FRACTION_BITS
+    return where(values < 0, 0 - sizes, sizes)
 
 
 @inline

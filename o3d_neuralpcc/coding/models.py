@@ -1,5 +1,6 @@
 """Files of weights, as safetensors. A model is known by the hash of its file."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -83,6 +84,10 @@ class Models(Generic[Model]):
             self.parse(data)
         return data
 
+    def chosen(self, weights: object) -> bytes:
+        """The caller's file, or else the first shipped one."""
+        return self.shipped(self._names[0]) if weights is None else self.given(weights)
+
     def suit(self, weights: object) -> bool:
         """False if `weights` is the model of another codec, which the caller then means to use."""
         if weights is None:
@@ -92,6 +97,13 @@ class Models(Generic[Model]):
         except (safetensors.SafetensorError, KeyError):
             return True  # `given` will say what is wrong with it
         return not owners or self._codec + _SHAPE in owners
+
+    def own(self, weights: object) -> object:
+        """`weights` if it is a model of this codec, and else None: another plugin may mean anything by it."""
+        with contextlib.suppress(OSError, OptionError, safetensors.SafetensorError, KeyError):
+            if self._codec + _SHAPE in safetensors.numpy.load(_read(weights)):
+                return weights
+        return None
 
     def find(self, wanted: str, weights: object) -> Model:
         """The model with this hash."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from o3d_neuralpcc.coding.borrow import borrow
-from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.jit import inline, int64, kernel, uint64
 from o3d_neuralpcc.coding.vectors import LANES, Vector, convert, count_true, lane, load
 
 PROBABILITY_BITS = 16
@@ -84,6 +84,16 @@ def decode_uniform(coder: Coder, words: Words, choices: int) -> tuple[Coder, int
     unit = coder[1] // choices
     choice = max(0, min(coder[0] // unit, choices - 1))
     return _read(coder, words, unit, choice, 1), choice
+
+
+@inline
+def code_digits(coder: Coder, words: Words, decoding: bool, bits: int, digits: int) -> tuple[Coder, int]:
+    """Write or read one of `2**bits` equally likely choices, as the uniform steps do, with one division less."""
+    unit = coder[1] >> bits
+    if decoding:
+        digits = min(int64(uint64(coder[0]) // uint64(unit)) & 2**62 - 1, (1 << bits) - 1)
+        return _read(coder, words, unit, digits, 1), digits
+    return _write(coder, words, unit, digits, 1), digits
 
 
 @inline

@@ -171,6 +171,19 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_each(_: Any, array: Any, index: Any, numbers: Any) -> Any:
+    """Write a tuple of numbers of any types into a C-contiguous array, from a flat index on."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]) -> None:
+        address = _address(context, builder, signature, values, len(numbers))
+        for place, kind in enumerate(numbers):
+            number = context.cast(builder, builder.extract_value(values[2], place), kind, array.dtype)
+            builder.store(number, builder.gep(address, [_INDEX(place)]))
+
+    return (types.void(array, index, numbers), emit) if array.layout == "C" else None
+
+
+@intrinsic
 def spread(_: Any, scalar: Any) -> Any:
     """`LANES` copies of a scalar."""
     vector = VectorType(types.unliteral(scalar), LANES)

@@ -46,7 +46,8 @@ class Writer:
 
     def triple(self, values: Triple, usual: float) -> None:
         """A count of 0 (all are `usual`), 1 (all are equal) or 3, and that many reals."""
-        count = 3 if len(set(values)) > 1 else int(values[0] != usual)
+        spellings = {float(value).hex() for value in values}  # which keep the sign of a zero
+        count = 3 if len(spellings) > 1 else int(usual.hex() not in spellings)
         self.unsigned(count)
         for value in values[:count]:
             self.real(value)

@@ -15,6 +15,8 @@ from o3d_neuralpcc.registry import Table, installed
 
 Plan = TypeVar("Plan", StreamPlan, Stream)
 
+EFFORTS = ("normal", "fast")
+
 LARGEST_EXCESS_BYTES = 64
 """A stream that outgrows its raw data by more than this is coded another way, unless the caller named the codec."""
 
@@ -36,6 +38,8 @@ class Candidates:
         candidates = Candidates(geometry, registry.attribute_codecs.all(), named)
         codecs: list[Codec] = [*geometry, *candidates.attributes, *named.values()]
         require_taken(options.extra, [name for codec in codecs for name in codec.options], "the codecs")
+        if options.extra.get("effort", EFFORTS[0]) not in EFFORTS:
+            raise OptionError(f"effort must be {' or '.join(map(repr, EFFORTS))}, not {options.extra['effort']!r}")
         if "entropy_coder" in options.extra:
             registry.entropy_coders.find(options.extra["entropy_coder"])
         return candidates

@@ -33,11 +33,6 @@ class Run:
         if path.exists() and not settings.resume:
             raise OptionError(f"{path}: this is an unfinished run; pass --resume, or delete it to start again")
 
-    def held_out(self, names: Sequence[str], random: np.random.Generator) -> list[str]:
-        """Whole files are held out, and at least one is left."""
-        count = min(int(np.ceil(self._settings.validation * len(names))), len(names) - 1)
-        return random.permutation(list(names))[:count].tolist()
-
     def train(
         self,
         build: Callable[[], Any],

@@ -7,6 +7,7 @@ import numpy as np
 
 from neuralpcc_plain.columns import columns_size, read_columns, write_columns
 from neuralpcc_plain.sorting import order_by_axes, sorted_sample
+from o3d_neuralpcc.coding.floats import as_numbers, number_type
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, DecodeJob, Encoded, GeometryCodec, GeometryJob
@@ -15,7 +16,8 @@ CELLS_HEADER_BYTES, FIELD_HEADER_BYTES = 96, 24
 """About what the planes cost, however few rows they hold."""
 
 SHARE_OF_SAMPLE = 0.5
-"""A sample misses the repeats that zstd finds in a regular cloud. A low bid costs only one quick encoding."""
+"""A sample misses the repeats that zstd finds in a regular cloud. A low bid costs only one quick encoding,
+which `effort="fast"` spares."""
 
 
 class PlainGeometry(GeometryCodec):
@@ -23,13 +25,14 @@ class PlainGeometry(GeometryCodec):
 
     name = "plain"
     version = 1
+    options = ("effort",)
 
     def bid(self, job: GeometryJob) -> float:
         orders = [job.cells] if job.keep_order else [job.cells, sorted_sample(job.cells)]
         row_bytes = min(
             (columns_size(sample) - CELLS_HEADER_BYTES) / len(sample) for sample in map(sample_rows, orders)
         )
-        return 8 * max(row_bytes, 0) * job.count * SHARE_OF_SAMPLE
+        return 8 * max(row_bytes, 0) * job.count * (1 if job.is_fast else SHARE_OF_SAMPLE)
 
     def encode(self, job: GeometryJob) -> Encoded:
         cells, order = job.cells, None
@@ -70,7 +73,7 @@ class PlainAttributes(AttributeCodec):
 
         reader, fields = Reader(job.payload), {}
         for name, (dtype, shape) in job.layouts.items():
-            number = _number_type(dtype)
+            number = number_type(dtype)
             table = read_numbers(reader, job.count, math.prod(shape) * dtype.itemsize // number.itemsize, number)
             fields[name] = np.ndarray((job.count, *shape), dtype, np.ascontiguousarray(table))
         reader.finish()
@@ -80,14 +83,6 @@ class PlainAttributes(AttributeCodec):
 def _encode(values: np.ndarray) -> bytes:
     from neuralpcc_plain.numbers import write_numbers
 
-    number = _number_type(values.dtype)
     writer = Writer()
-    write_numbers(writer, np.ndarray((len(values), values.nbytes // len(values) // number.itemsize), number, values))
+    write_numbers(writer, as_numbers(values))
     return writer.finish()
-
-
-def _number_type(dtype: np.dtype) -> np.dtype:
-    """The numbers that values are coded as: themselves, or else the widest integers that they divide into."""
-    if dtype.kind in "iu" or dtype in (np.float32, np.float64):
-        return dtype
-    return np.dtype(f"u{math.gcd(dtype.itemsize, 8)}")

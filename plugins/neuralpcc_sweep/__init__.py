@@ -26,7 +26,7 @@ class SweepCodec(GeometryCodec):
 
     name = "sweep"
     version = 1
-    options = ("weights",)
+    options = ("weights", "effort")
     quantises = True
 
     def bid(self, job: GeometryJob) -> float | None:

@@ -19,7 +19,7 @@ _LEAST_OUTLINE_BITS, _MOST_OUTLINE_BITS = 1000, 6500
 
 def bid(job: GeometryJob) -> float | None:
     """A fit takes too long for a bid. So this is the price if the fit succeeds, and a poor one shows in encoding."""
-    if not MODELS.suit(job.options.get("weights")) or (start := next(starts_of(job), None)) is None:
+    if job.is_fast or not MODELS.suit(job.options.get("weights")) or (start := next(starts_of(job), None)) is None:
         return None
     range_doublings, gap_doublings = _doublings(start, min(job.precision or [0]))
     price = _BITS_A_POINT + _BITS_A_RANGE_DOUBLING * range_doublings

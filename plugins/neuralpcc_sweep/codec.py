@@ -13,7 +13,7 @@ from neuralpcc_sweep.digits import Digits, as_floats, rows_beyond
 from neuralpcc_sweep.fit import Fit, fit_scan
 from neuralpcc_sweep.fit_frame import Start, find_starts
 from neuralpcc_sweep.fit_polish import polished
-from neuralpcc_sweep.model import MODELS, Model, chosen_file
+from neuralpcc_sweep.model import MODELS, Model
 from neuralpcc_sweep.outline import read_outline, storable, write_outline
 from neuralpcc_sweep.quantise import quantise_closely, quantise_within
 from neuralpcc_sweep.remainder import Remainder
@@ -88,7 +88,7 @@ def _float_remainder(kind: Digits, digits: np.ndarray, rounded: np.ndarray, moti
 
 def _encode(job: GeometryJob) -> Encoded:
     assert job.positions is not None
-    model_file, precision = chosen_file(job.options), min(job.precision or [0])
+    model_file, precision = MODELS.chosen(job.options.get("weights")), min(job.precision or [0])
     source, fit, order = job.positions, fit_scan(starts_of(job), precision), None
     if fit is not None and not job.keep_order:
         fit, order = in_plain_order(fit, job.count)

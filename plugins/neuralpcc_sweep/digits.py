@@ -6,7 +6,7 @@ import numpy as np
 
 from neuralpcc_sweep.fit_points import spread
 from neuralpcc_sweep.sensor import Floats
-from o3d_neuralpcc.coding.floats import bits_of, from_bits, narrowed
+from o3d_neuralpcc.coding.floats import bits_of, from_bits, in_order, narrowed
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.lattice import COARSEST_STEP, FINEST_STEP, NO_CELL, Grid
 from o3d_neuralpcc.coding.wire import Reader, Writer
@@ -50,13 +50,13 @@ class Digits:
     def of(self, floats: np.ndarray) -> np.ndarray:
         """(N, 3) int64."""
         if self.grid is None:
-            return _in_order(bits_of(floats).astype(np.int64), floats.itemsize)
+            return in_order(bits_of(floats).astype(np.int64), floats.itemsize)
         cells, missing, _ = self.grid.snap(floats)
         return np.where(cells == NO_CELL, 0, cells) if missing else cells
 
     def values_of(self, digits: np.ndarray) -> np.ndarray:
         if self.grid is None:
-            return from_bits(_in_order(digits, self.dtype.itemsize), self.dtype)
+            return from_bits(in_order(digits, self.dtype.itemsize), self.dtype)
         return self.grid.values_of(digits, self.dtype)
 
     def settled(self, values: Floats, dtype: np.dtype) -> np.ndarray:
@@ -98,8 +98,3 @@ def rows_beyond(points: np.ndarray, truth: np.ndarray, step: float) -> np.ndarra
             square += (np.float64(flat[np.uint64(3 * row + axis)]) - flat_truth[np.uint64(3 * row + axis)]) ** 2
         is_beyond[row] = not square <= 0.75 * step * step
     return np.flatnonzero(is_beyond)
-
-
-def _in_order(bits: np.ndarray, size: int) -> np.ndarray:
-    """Negative floats fall as their bits rise. Flipping those bits is its own inverse."""
-    return bits ^ (bits >> 63 & (1 << 8 * size - 1) - 1)

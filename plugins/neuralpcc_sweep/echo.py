@@ -5,21 +5,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from neuralpcc_sweep.echo_levels import Levels
 from neuralpcc_sweep.echo_lists import intensity_beams, laser_order
 from neuralpcc_sweep.fit_points import quantile, spread
-from neuralpcc_sweep.model import MODELS, chosen_file
-from neuralpcc_sweep.scan import noise_of, unit_of
+from neuralpcc_sweep.model import MODELS
+from neuralpcc_sweep.scan import NOISE_UNIT, noise_of, unit_of
 from neuralpcc_sweep.sensor import Integers
 from neuralpcc_sweep.walk import Beams
 from o3d_neuralpcc.coding.distributions import rough_log2
+from o3d_neuralpcc.coding.levels import Levels
 from o3d_neuralpcc.coding.models import hash_of
+from o3d_neuralpcc.coding.planes import read_integers, write_integers
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import AttributeJob, DecodeJob, Encoded, Job
 from o3d_neuralpcc.errors import DamagedFileError, OptionError
 
 _SHARE_LEFT = 0.85  # of the entropy of the steps along a laser, in real scans
 _LEAST_BITS_A_POINT = 0.5  # the network has not learnt the fields that cost less, such as labels
+_MODELLED_BITS = 6  # of the noise; the network has seen none wider, so the bits below them are stored as they are
 
 
 def bid(job: AttributeJob) -> float | None:
@@ -39,7 +41,7 @@ def encode(job: AttributeJob) -> Encoded:
         raise OptionError(
             f"echo cannot code {name!r}: it needs recurring numbers, one a point, and a scan that sweep fits"
         )
-    model_file = chosen_file(job.options)
+    model_file = MODELS.chosen(job.options.get("weights"))
     network = MODELS.parse(model_file).intensity
     order, sizes = job.notes.get("order") or laser_order(job.hints["laser"], job.hints["tick"])
     ranks = levels.ranks.take(order)
@@ -47,7 +49,9 @@ def encode(job: AttributeJob) -> Encoded:
     payload.block(levels.to_bytes())
     payload.unsigned(usual)
     payload.unsigned(noise)
-    beams = _beams(job, ranks, len(levels.values) - 1, usual, noise, order, sizes)
+    if low_bits := _low_bits(noise):
+        write_integers(payload, (ranks & (1 << low_bits) - 1).astype(np.int64))
+    beams = _beams(job, ranks >> low_bits, len(levels.values) - 1, usual, noise, order, sizes)
     for data in job.workers.map(lambda strand: strand.encode(network), beams.strands()):
         payload.block(data)
     return Encoded(payload.finish(), models=(hash_of(model_file),))
@@ -62,13 +66,15 @@ def decode(job: DecodeJob) -> Mapping[str, np.ndarray]:
     usual, noise = payload.unsigned(len(values) - 1), payload.unsigned(2**40)
     order, sizes = laser_order(job.hints["laser"], job.hints["tick"])
     ranks, field = np.zeros(job.count, np.int32), np.empty(job.count, dtype)
+    low_bits = _low_bits(noise)
+    low = read_integers(payload, job.count) if low_bits else 0
     strands = [
         (strand, payload.block())
         for strand in _beams(job, ranks, len(values) - 1, usual, noise, order, sizes).strands()
     ]
     payload.finish()
     job.workers.map(lambda part: part[0].decode(network, part[1]), strands)
-    field[order] = values.take(ranks)
+    field[order] = values.take((ranks << low_bits) + low, mode="clip")
     return {name: field.reshape(job.count, *shape)}
 
 
@@ -78,11 +84,17 @@ def _applies(dtype: np.dtype, shape: tuple[int, ...], job: Job) -> bool:
 
 def _levels_of(job: AttributeJob) -> Levels | None:
     if "levels" not in job.notes:
-        job.notes["levels"] = Levels.of(*job.fields.values())
+        job.notes["levels"] = Levels.of(next(iter(job.fields.values())))
     return job.notes["levels"]
 
 
 def _beams(
     job: Job, ranks: Integers, highest: int, usual: int, noise: int, order: np.ndarray, sizes: np.ndarray
 ) -> Beams:
-    return intensity_beams(ranks, highest, usual, unit_of(noise), sizes, job.hints["sighting"].take(order, axis=0))
+    """`ranks` lack their low bits, and the three figures after them do not."""
+    low_bits, sightings = _low_bits(noise), job.hints["sighting"].take(order, axis=0)
+    return intensity_beams(ranks, highest >> low_bits, usual >> low_bits, unit_of(noise >> low_bits), sizes, sightings)
+
+
+def _low_bits(noise: int) -> int:
+    return min(max(int(noise * NOISE_UNIT).bit_length() - _MODELLED_BITS, 0), 16)

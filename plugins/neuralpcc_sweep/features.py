@@ -8,7 +8,7 @@ import numpy as np
 from neuralpcc_sweep.wavefront import LAST_NEAREST, NEAREST, NEXT, WINDOW_BEFORE, Lists, Singles
 from o3d_neuralpcc.coding.adaptive import bit_length
 from o3d_neuralpcc.coding.jit import float32, inline, uint64
-from o3d_neuralpcc.coding.layers import ONE, Activations
+from o3d_neuralpcc.coding.layers import Activations, companded
 from o3d_neuralpcc.coding.vectors import (
     LANES,
     Vector,
@@ -20,7 +20,6 @@ from o3d_neuralpcc.coding.vectors import (
     load_half,
     magnitude,
     minimum,
-    reinterpret,
     store,
     total,
     where,
@@ -32,17 +31,12 @@ PHASE, PARALLAX, SLOPE, FIRST_GAP, SECOND_GAP, PACE, ROUGHNESS = range(TRAITS :=
 
 _HALF = LANES // 2
 _WINDOW = np.arange(_HALF, dtype=np.float32) - WINDOW_BEFORE  # the angles of a window with no point missing
-_ONE_BITS = 127 << 23
-_OCTAVE_SHIFT = 23 - (ONE // 2 - 1).bit_length()  # an octave is half of 1
 
 
 @inline
 def compand(raw: Singles, features: Activations, rows: int) -> None:
-    """About `log2(1 + x) / 2` with the sign of x, read off the floats' bits."""
     for at in range(0, rows * raw.shape[1], LANES):
-        values = load(raw, at)
-        sizes = reinterpret(minimum(magnitude(values), 65535) + 1, np.int32) - _ONE_BITS >> _OCTAVE_SHIFT
-        store(features, at, convert(where(values < 0, 0 - sizes, sizes), np.int16))
+        store(features, at, convert(companded(load(raw, at)), np.int16))
 
 
 @inline

@@ -1,9 +1,7 @@
 """The two networks of a sweep model, and its file."""
 
 import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from neuralpcc_sweep.features import INTENSITY_FEATURES, RANGE_FEATURES
 from o3d_neuralpcc.coding import mixture
@@ -59,7 +57,3 @@ def _model_of(tensors: Tensors) -> Model:
 
 
 MODELS = Models("sweep", _model_of, "neuralpcc_weights", SHIPPED)
-
-
-def chosen_file(options: Mapping[str, Any]) -> bytes:
-    return MODELS.given(options["weights"]) if "weights" in options else MODELS.shipped(SHIPPED)

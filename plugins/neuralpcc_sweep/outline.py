@@ -7,13 +7,12 @@ import numpy as np
 
 from neuralpcc_sweep.scan import Scan
 from neuralpcc_sweep.sensor import LASER_TERMS, MOST_LASERS, POSE_TERMS, POWERS, Floats, Frame, Sensor
-from o3d_neuralpcc.coding.integers import IntegerStream
+from o3d_neuralpcc.coding.integers import IntegerStream, read_series, write_series
 from o3d_neuralpcc.coding.lattice import COARSEST_STEP, FINEST_STEP
 from o3d_neuralpcc.coding.mixture import MOST_VALUES
 from o3d_neuralpcc.coding.wire import Reader, Writer, triple
 from o3d_neuralpcc.errors import DamagedFileError
 
-_MOST_DIFFERENCES = 2
 _USUAL_FRAME = (0.0, 0.0, 1.0)
 _TERM_BITS, _EXPONENT_LIMIT = 62, 300
 
@@ -56,27 +55,6 @@ def read_outline(head: Reader, stream: IntegerStream, most_points: int) -> Scan:
     column[sizes.cumsum() - sizes] = firsts
     sensor = Sensor(frame, terms, pose, tick)
     return Scan(sensor, sizes, column_ticks, column, np.empty(0, np.int64), range_step, ranges, longest, usual, noise)
-
-
-def write_series(head: Writer, stream: IntegerStream, values: np.ndarray) -> None:
-    """Numbers as they are or as differences, whichever are nearer their median."""
-    trials = np.tile(values.astype(np.int64), (_MOST_DIFFERENCES + 1, 1))
-    for order in range(1, len(trials)):
-        trials[order, 1:] = trials[order - 1, 1:] - trials[order - 1, :-1]
-    middles = np.sort(trials)[:, len(values) // 2]
-    trials -= middles[:, None]
-    best = int(np.frexp(trials)[1].sum(axis=1).argmin())
-    head.unsigned(best)
-    head.signed(int(middles[best]))
-    stream.write(trials[best])
-
-
-def read_series(head: Reader, stream: IntegerStream, count: int) -> np.ndarray:
-    differences, middle = head.unsigned(_MOST_DIFFERENCES), head.signed()
-    values = stream.read(count) + middle
-    for _ in range(differences):
-        values = values.cumsum()
-    return values
 
 
 def _are_steps(*steps: float) -> bool:

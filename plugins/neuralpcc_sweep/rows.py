@@ -10,10 +10,9 @@ from enum import IntEnum
 import numpy as np
 
 from neuralpcc_sweep.fit import Fit
-from neuralpcc_sweep.outline import read_series, write_series
 from neuralpcc_sweep.scan import Scan
 from neuralpcc_sweep.sensor import Integers
-from o3d_neuralpcc.coding.integers import IntegerStream
+from o3d_neuralpcc.coding.integers import IntegerStream, read_series, write_series
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.errors import DamagedFileError
 

@@ -22,7 +22,7 @@ def train(clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, repor
         raise OptionError(f"sweep has no network {settings.network!r}; it has {', '.join(NETWORKS)}")
     run, random = Run(clouds, settings, DEFAULT_STEPS), np.random.default_rng(settings.seed)
     sources = {name: Source(name, cloud, settings.precisions) for name, cloud in dict(clouds).items()}
-    held_out = run.held_out(list(sources), random)
+    held_out = settings.held_out(list(sources), random)
     validation = [sources[name].draw(random) for name in held_out]
     batch_at = batches([sources[name] for name, _ in clouds if name not in held_out], settings.seed, run.steps)
     run.train(lambda: Network(shape), batch_at, validation, report, steepest=0.5)

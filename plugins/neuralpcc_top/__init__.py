@@ -15,7 +15,7 @@ class TopCodec(GeometryCodec):
 
     name = "top"
     version = 1
-    options = ("weights", "entropy_coder")
+    options = ("weights", "entropy_coder", "effort")
 
     def bid(self, job: GeometryJob) -> float | None:
         from neuralpcc_top.bid import bid

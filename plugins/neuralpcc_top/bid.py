@@ -20,6 +20,7 @@ from neuralpcc_top.walk import Exchange, walk
 from o3d_neuralpcc.coding.adaptive import bit_length
 from o3d_neuralpcc.coding.distributions import rough_log2
 from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.range_coder import TOTAL
 from o3d_neuralpcc.contracts import GeometryJob
 
@@ -31,6 +32,7 @@ _BITS_A_CODE = ((1.0, 2.3), (1.25, 2.0), (1.5, 2.8), (2.0, 4.4), (3.0, 3.6), (4.
 _BITS_A_RETURN = 4.5  # to a cell that the rows had left
 _BITS_A_DOUBLING = 1.1  # of a cell's rows
 _BID_EXCESS = 1.25
+_SURVEY_SHARE, _MAP_EXTENTS = 1.75, 10  # with its order, a survey costs this much more; its origin is so far off
 
 _PATCH_LEAVES, _LEAVES_A_PATCH = 512, 8192
 _FEWEST_PATCHES = 4
@@ -41,15 +43,18 @@ _NOISY_EXCESS, _PREDICTABLE_EXCESS = 1.06, 1.28
 
 
 def bid(job: GeometryJob) -> float | None:
-    if not MODELS.suit(job.options.get("weights")):
+    if job.is_fast or not MODELS.suit(job.options.get("weights")):
         return None
     keys, planes = _keys_of_runs(job.cells)
+    share = _SURVEY_SHARE if job.keep_order and _is_unsorted_survey(job, keys) else 1.0
     keys.sort()
     sizes = _scale_sizes(keys)[min(planes, _KEY_PLANES) :: -1].tolist()
     leaves = sizes[-1]
     returns = len(keys) - leaves if job.keep_order else 0
     doublings = leaves * float(rough_log2(np.array(job.count / leaves)))
-    return _HEADER_BITS + math.fsum(_rough_bits(sizes)) + _BITS_A_RETURN * returns + _BITS_A_DOUBLING * doublings
+    return (
+        _HEADER_BITS + share * math.fsum(_rough_bits(sizes)) + _BITS_A_RETURN * returns + _BITS_A_DOUBLING * doublings
+    )
 
 
 def estimate(job: GeometryJob) -> float | None:
@@ -61,6 +66,13 @@ def estimate(job: GeometryJob) -> float | None:
     rough, sampled = _rough_bits(sizes), _sampled_bits(plan, job)
     scales = (sampled.get(len(rough) - depth, bits / _BID_EXCESS) for depth, bits in enumerate(rough))
     return _HEADER_BITS + math.fsum(scales) + 8 * len(plan.coded_order(job.workers))
+
+
+def _is_unsorted_survey(job: GeometryJob, keys: np.ndarray) -> bool:
+    sample = sample_rows(job.cells)
+    is_on_a_map = np.abs(sample[0] - job.origin).max() > _MAP_EXTENTS * np.ptp(sample, axis=0).max()
+    steps = map(np.diff, (*sample.T, sample_rows(keys)))
+    return bool(is_on_a_map) and all(min((step < 0).sum(), (step > 0).sum()) > len(step) / 50 for step in steps)
 
 
 def _rough_bits(sizes: Sequence[int]) -> list[float]:

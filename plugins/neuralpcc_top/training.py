@@ -21,7 +21,7 @@ def train(clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, repor
         raise OptionError(f"top has no network {settings.network!r}; it has {', '.join(NETWORKS)}")
     run, random = Run(clouds, settings, DEFAULT_STEPS), np.random.default_rng(settings.seed)
     sources = {name: Source(name, cloud.positions, settings.precisions) for name, cloud in dict(clouds).items()}
-    held_out = run.held_out(list(sources), random)
+    held_out = settings.held_out(list(sources), random)
     validation = [draw(sources[name], shape, random) for name in held_out]
     batch_at = batches([sources[name] for name, _ in clouds if name not in held_out], shape, settings.seed, run.steps)
     run.train(lambda: Network(shape), batch_at, validation, report)

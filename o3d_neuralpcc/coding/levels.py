@@ -4,30 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuralpcc_sweep.outline import read_series, write_series
-from neuralpcc_sweep.sensor import Integers
 from o3d_neuralpcc.coding.floats import bits_of, from_bits
-from o3d_neuralpcc.coding.integers import IntegerStream
+from o3d_neuralpcc.coding.integers import IntegerStream, read_series, write_series
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.errors import DamagedFileError
 
 MOST_LEVELS = 2**16
-_SLOT_BITS = 17
 
 
 @dataclass(frozen=True)
 class Levels:
     values: np.ndarray
     """Rising."""
-    ranks: Integers
+    ranks: np.ndarray
 
     @staticmethod
-    def of(field: np.ndarray) -> "Levels | None":
+    def of(field: np.ndarray, most: int = MOST_LEVELS) -> "Levels | None":
         """None if there are too many."""
         bits = bits_of(field.reshape(-1))
-        numbers, firsts = _number_levels(bits.astype(np.int64))
-        if len(firsts) > MOST_LEVELS:
+        numbers, firsts = _number_levels(bits.astype(np.int64), most, (2 * most - 1).bit_length())
+        if len(firsts) > most:
             return None
         values = field.reshape(-1)[firsts]
         # Floats are sorted by their bits, since CPUs differ on comparing denormals.
@@ -53,17 +50,17 @@ class Levels:
 
 
 @kernel
-def _number_levels(bits: np.ndarray) -> tuple[Integers, np.ndarray]:
-    """Each row's level, counted as they first appear, and those first rows. It stops past `MOST_LEVELS`."""
-    slots, firsts = np.full(1 << _SLOT_BITS, -1, np.int32), np.empty(MOST_LEVELS + 1, np.int64)
+def _number_levels(bits: np.ndarray, most: int, slot_bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's level, counted as they first appear, and those first rows. It stops past `most`."""
+    slots, firsts = np.full(1 << slot_bits, -1, np.int32), np.empty(most + 1, np.int64)
     numbers, count = np.empty(len(bits), np.int32), 0
     for row in range(len(bits)):
-        slot = np.uint64(bits[row] * 0x61C8864680B583EB) >> np.uint64(64 - _SLOT_BITS)
+        slot = np.uint64(bits[row] * 0x61C8864680B583EB) >> np.uint64(64 - slot_bits)
         while slots[slot] >= 0 and bits[firsts[slots[slot]]] != bits[row]:
-            slot = (slot + np.uint64(1)) % np.uint64(1 << _SLOT_BITS)
+            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
         if slots[slot] < 0:
             slots[slot], firsts[count], count = count, row, count + 1
-            if count > MOST_LEVELS:
+            if count > most:
                 break
         numbers[row] = slots[slot]
     return numbers, firsts[:count]
