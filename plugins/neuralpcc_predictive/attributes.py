@@ -25,6 +25,7 @@ MOST_COLUMNS = 64
 _FEWEST_CHANGES = 0.002  # of the rows; a field that changes less is cheaper as runs
 _MEASURED_BITS = 1.2  # a row, by tokens; a field that costs more is taken for a measurement
 _SHARE_LEFT, _HEADER_BITS = 0.8, 160
+_SHARE_LEFT_OF_TIMES = 0.6  # a step does not show how near a time is to one a few rows back
 
 
 class Method(IntEnum):
@@ -45,8 +46,9 @@ def bid(job: AttributeJob) -> float | None:
         return None
     columns = whole_numbers(Writer(), sample, name != TIME).T
     bits = math.fsum(map(_rough_bits, columns[:MOST_CHANNELS])) * max(len(columns) / MOST_CHANNELS, 1)
+    share = _SHARE_LEFT_OF_TIMES if name == TIME else _SHARE_LEFT
     # A scan's own codecs know its lasers, and so do better than this one, wherever they bid.
-    return _HEADER_BITS + job.count * bits * (1.2 if "laser" in job.hints else _SHARE_LEFT)
+    return _HEADER_BITS + job.count * bits * (1.2 if "laser" in job.hints else share)
 
 
 def _rough_bits(column: np.ndarray) -> float:
