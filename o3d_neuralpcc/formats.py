@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from o3d_neuralpcc.cloud import Cloud
+from o3d_neuralpcc.cloud import Cloud, Lattice
 from o3d_neuralpcc.container.records import MAGIC
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import FormatError, OptionError
@@ -48,14 +48,24 @@ def fitted_to(format: FileFormat, name: str, cloud: Cloud, options: Options) -> 
         raise OptionError(f"codecs apply to .{NATIVE} files, not to {format.name} files")
     require_taken(options.extra, format.write_options, f"the writer of {format.name} files")
     if options.precision is not None or options.merge:
-        from o3d_neuralpcc.pipeline.encoder import reduced
-
-        cloud = reduced(cloud, options, format)
+        cloud = _reduced(cloud, options, format)
     losses = format.losses(cloud, name, **options.extra)
     options.allow_loss({key: why for key, why in losses.items() if not _is_filler(cloud, key)})
     attributes = {field: values for field, values in cloud.attributes.items() if field not in losses}
     metadata = {key: value for key, value in cloud.metadata.items() if key not in losses}
     return Cloud(cloud.positions, attributes, cloud.lattice, metadata)
+
+
+def _reduced(cloud: Cloud, options: Options, format: FileFormat) -> Cloud:
+    from o3d_neuralpcc.pipeline.encoder import reduced
+
+    result = reduced(cloud, options, format)
+    if format.needs_lattice and options.precision is not None:
+        asked = Lattice(options.precision)
+        # A point in a cell's corner has shrunk the step, as to 0.000999999. On a lattice that rounding is allowed.
+        if result.lattice not in (cloud.lattice, asked):
+            return reduced(Cloud(cloud.positions, cloud.attributes, asked, cloud.metadata), options, format)
+    return result
 
 
 def _is_filler(cloud: Cloud, field: str) -> bool:

@@ -45,7 +45,7 @@ class Reader:
     ) -> None:
         box, workers, options = None if bounds is None else box_of(bounds), workers_of(threads), given(options)
         foreign = formats.format_to_read(file, name, format)
-        self._name, self._is_used = name, False
+        self._file, self._name, self._is_used = file, name, False
         self._points: _Points
         if foreign is None:
             from o3d_neuralpcc.pipeline.decoder import ContainerDecoder
@@ -87,6 +87,8 @@ class Reader:
     def _use(self) -> None:
         if self._is_used:
             raise OptionError("a reader gives its points once; open the file again")
+        if getattr(self._file, "closed", False):
+            raise OptionError("the file is closed; read inside the `with` block")
         self._is_used = True
 
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from o3d_neuralpcc import formats
 from o3d_neuralpcc.cloud import Cloud, as_cloud, joined
-from o3d_neuralpcc.container.schema import Header
+from o3d_neuralpcc.container.schema import Header, Layout
 from o3d_neuralpcc.contracts import ChunkedFormat, FileFormat, RowWriter
 from o3d_neuralpcc.errors import LossError, OptionError, naming
 from o3d_neuralpcc.options import Options, prepare
@@ -28,7 +28,7 @@ class Writer:
         """The number of points given so far."""
 
     def write(self, cloud: Cloud | ArrayLike, *, shared: bool = True) -> None:
-        """Append points with the fields, dtypes and lattice of the first.
+        """Append points with the fields, dtypes, lattice and CRS of the first.
 
         The arrays may be reused afterwards. `shared=False` promises that they are not, which saves a copy.
         """
@@ -39,6 +39,8 @@ class Writer:
             is_first, header = self._header is None, Header.of(checked)
             if not is_first and header != self._header:
                 raise OptionError(f"each cloud needs the first one's fields and lattice: {self._difference(header)}")
+            if not is_first and checked.metadata.get("crs") != self._metadata.get("crs"):
+                raise OptionError("each cloud needs the first one's metadata['crs']: a file has only one")
             self._is_open, self._header = False, header
             self._held.append(_copied(checked) if shared else checked)
             self.count += len(checked)
@@ -88,8 +90,8 @@ class Writer:
         first = self._header.layouts
         for name in {**first, **header.layouts}:
             if first.get(name) != header.layouts.get(name):
-                return f"{name!r} differs"
-        return "the lattice differs"
+                return f"{name!r} differs ({_layout(header.layouts.get(name))}, not {_layout(first.get(name))})"
+        return f"the lattice differs ({header.lattice}, not {self._header.lattice}); set it to the first one's"
 
 
 class _ForeignWriter:
@@ -123,6 +125,10 @@ class _ForeignWriter:
 
     def _fitted(self, cloud: Cloud) -> Cloud:
         return formats.fitted_to(self._format, self._name, cloud, self._options)
+
+
+def _layout(layout: Layout | None) -> str:
+    return "absent" if layout is None else " x ".join(map(str, (*layout[1], layout[0])))
 
 
 def _copied(cloud: Cloud) -> Cloud:

@@ -70,6 +70,13 @@ def test_a_reader_gives_the_chunks_in_turn(cloud, format):
         assert [(len(chunk), list(chunk.attributes)) for chunk in reader] == [(0, ["intensity"])]
 
 
+def test_a_reader_says_when_its_file_is_closed(convert):
+    with npcc.open_reader("a.las") as reader:
+        pass
+    with pytest.raises(npcc.OptionError, match=r"a\.las: the file is closed"):
+        list(reader)
+
+
 def test_the_caller_may_reuse_its_arrays():
     def refilled(positions):
         for number in range(9):
@@ -84,15 +91,29 @@ def test_a_writer_refuses_what_would_make_a_false_file(cloud):
     mesh = npcc.Cloud(np.eye(3), metadata={"faces": [[0, 1, 2]]})
     wider = cloud[:]
     wider.attributes["classification"] = np.full(len(cloud), 200, np.uint8)
+    moved = npcc.Cloud(cloud.positions + 0.0004, cloud.attributes, cloud.lattice)
     for clouds, format, message in [
+        ([cloud, moved], "las", "off the Lattice.* that the first points chose"),
         ([], "reno", "no cloud"),
-        ([cloud, npcc.Cloud(cloud.positions)], "reno", "'intensity' differs"),
+        ([cloud, npcc.Cloud(cloud.positions)], "reno", r"'intensity' differs \(absent, not uint16\)"),
         ([cloud, npcc.Cloud(cloud.positions, cloud.attributes)], "reno", "lattice differs"),
+        ([cloud, npcc.Cloud(cloud.positions, cloud.attributes, cloud.lattice, {"crs": "EPSG:2154"})], "las", "crs"),
         ([mesh, mesh], "reno", "faces"),
         ([cloud, wider], "las", "'classification' has values that do not fit"),
     ]:
         with pytest.raises(npcc.Error, match=message):
             streamed(clouds, format)
+
+
+@pytest.mark.parametrize("format", ["reno", "las"])
+def test_a_tile_with_another_offset_joins_on_the_first_lattice(cloud, data, format):
+    other = npcc.read(data[:155] + np.array([513_000.0, 5_801_000, 7]).tobytes() + data[179:])
+    options = quick_options(cloud) if format == "reno" else {}
+    with pytest.raises(npcc.OptionError, match=r"513000.*set it to the first one's"):
+        streamed([cloud, other], format, **options)
+    other.lattice = cloud.lattice
+    found = npcc.read(written(npcc.read(streamed([cloud, other], format, **options))))
+    assert np.abs(found.positions - joined([cloud, other]).positions).max() < 1e-8
 
 
 def test_a_streamed_las_returns_byte_for_byte(convert, data, tmp_path):
@@ -110,13 +131,14 @@ def test_a_streamed_file_takes_precision_and_merge(convert, cloud, tmp_path):
     assert np.abs(npcc.read("d.laz").positions - cloud.positions).max() < 0.2501
 
 
-def test_bounds_and_fields_decode_only_what_they_need(convert, cloud, monkeypatch):
+def test_bounds_and_fields_decode_only_what_they_need(convert, cloud, monkeypatch, capsys):
     assert convert("a.las", "b.reno") == 0
     numbers, chunk = [], ContainerReader.chunk
     monkeypatch.setattr(ContainerReader, "chunk", lambda self, number: numbers.append(number) or chunk(self, number))
     assert convert("b.reno", "c.las", "--bounds 512045 -1e9 512085 inf --fields intensity") == 0
     found = npcc.read("c.las")
     assert sorted(numbers) == [1, 2]
+    assert "b.reno (401 of 2,100 points)" in capsys.readouterr().out
     assert np.array_equal(found.attributes["intensity"], cloud.attributes["intensity"][450:851])
     assert not found.attributes["user_data"].any()
 

@@ -234,7 +234,9 @@ def test_a_cut_file_raises(format, evlrs):
         ("las", (247, "Q", 200), "counts 200 points, but there are 300"),
         ("laz", (105, "H", 31), "records of 31 bytes"),
         ("laz", (247, "Q", 2**40), "chunks hold"),
-        ("laz", (247, "Q", 400), "damaged"),
+        ("laz", (247, "Q", 400), "counts 400 points, but the LAZ chunks hold 300"),
+        ("laz", (247, "Q", 299), "counts 299 points, but the LAZ chunks hold 300"),
+        ("laz", (247, "Q", 0), "counts 0 points, but the LAZ chunks hold 300"),
         ("laz", (429, "H", 9), "compressor 9"),
     ],
 )
@@ -245,6 +247,68 @@ def test_an_inconsistent_file_is_refused_and_leaves_no_output(format, patch, mes
     errors = capsys.readouterr().err
     assert f"{source}: " in errors and message in errors
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_an_unfinished_file_is_not_read_as_empty():
+    cloud = npcc.read(bytes_of(survey(1)))
+    plain, compressed = (patched(written(cloud, format), 107, "I", 0) for format in ("las", "laz"))
+    (start,) = struct.unpack_from("<I", compressed, 96)
+    for data, message in [
+        (plain[:-5], "counts 0 points, but there are 299"),
+        (compressed, "counts 0 points, but the LAZ chunks hold 1 to 50,000"),
+        (patched(compressed, start, "q", start)[:-100], "not finished"),
+        (patched(compressed, 107, "I", 400), "damaged"),
+    ]:
+        with pytest.raises(npcc.DamagedFileError, match=message):
+            npcc.read(data)
+
+
+@pytest.mark.parametrize("point_format", [1, 4, 6, 10])
+@pytest.mark.parametrize("count", [0, 1, 50_000, 50_001])
+def test_laz_may_end_anywhere_in_a_chunk(point_format, count):
+    source = npcc.read(bytes_of(survey(point_format, evlrs=[WKT_RECORD])))
+    assert len(npcc.read(written(source[np.zeros(count, int)], "laz"))) == count
+
+
+def test_stray_bytes_do_not_come_to_pass_for_points():
+    cloud = npcc.read(bytes_of(survey(0, extras=[HEIGHT])) + b"x" * 40)
+    assert len(npcc.read(written(cloud[:0]))) == 0
+    assert len(npcc.read(written(cloud, fields=["intensity"]))) == 300
+
+
+def test_a_precision_is_the_scale_even_with_points_in_the_cells_corners():
+    positions = (np.arange(3000).reshape(-1, 3) + 0.5) / 1000 + [770_000, 6_277_000, 20]
+    for lattice in (None, npcc.Lattice(0.01)):
+        las = assert_header_is_true(written(npcc.Cloud(positions, lattice=lattice), precision=0.001))
+        assert list(las.header.scales) == [0.001] * 3
+        assert not (las.header.offsets % 1).any()
+        assert np.abs(las.xyz - positions).max() < 0.0005 + 1e-8
+
+
+@pytest.mark.parametrize(("time", "flags"), [(3.1e8, 17), (-5e7, 17), (400_000.0, 16)])
+def test_a_new_header_has_the_flags_of_its_times_and_point_format(time, flags):
+    cloud = npcc.Cloud(np.eye(3), {"gps_time": np.full(3, time), "scanner_channel": np.ones(3, np.uint8)})
+    header = by_laszip(written(cloud)).header
+    assert (header.point_format.id, header.global_encoding.value) == (6, flags)
+
+
+def test_an_epsg_code_in_a_format_that_wants_wkt_warns():
+    cloud = npcc.read(bytes_of(survey(6)))
+    cloud.metadata["crs"] = "EPSG:2154"
+    with pytest.warns(UserWarning, match="WKT"):
+        assert npcc.read(written(cloud)).metadata["crs"] == "EPSG:2154"
+
+
+def test_projected_points_are_not_in_degrees_whatever_unit_is_left_over():
+    cloud = npcc.read(bytes_of(survey()))
+    cloud.metadata |= {"crs": "EPSG:32632", "crs_unit": "degree"}
+    assert "crs_unit" not in npcc.read(written(cloud)).metadata
+
+
+@pytest.mark.parametrize("name", ["bit_fields", "raw_classification", "classification_flags", "header", "points"])
+def test_laspy_reads_an_attribute_with_one_of_its_own_names(name):
+    data = written(npcc.Cloud(np.eye(3), {name: np.arange(3.0)}))
+    assert list(by_laszip(data)[f"{name}_1"]) == list(npcc.read(data).attributes[name]) == [0, 1, 2]
 
 
 def test_info_shows_the_crs_and_each_fields_size(tmp_path, capsys):

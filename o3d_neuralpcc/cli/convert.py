@@ -86,7 +86,8 @@ def run(arguments: argparse.Namespace) -> None:
             else:
                 writer.write(reader.read(), shared=False)
     if target.is_file():
-        say(f"{source} ({writer.count:,} points) -> {target} ({size_text(target.stat().st_size, writer.count)})")
+        points = f"{writer.count:,}" + (f" of {reader.count:,}" if writer.count != reader.count else "")
+        say(f"{source} ({points} points) -> {target} ({size_text(target.stat().st_size, writer.count)})")
 
 
 def assignment(text: str) -> tuple[str, str]:

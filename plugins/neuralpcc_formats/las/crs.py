@@ -2,11 +2,14 @@
 
 import re
 import struct
-from collections.abc import Mapping
+import warnings
 from typing import Any
 
+import numpy as np
+
 from neuralpcc_formats.las.envelope import MOST_VLR_BYTES, Envelope, Vlr, until_nul
-from neuralpcc_formats.las.header import WKT_BIT
+from neuralpcc_formats.las.header import FIRST_EXTENDED_FORMAT, WKT_BIT
+from o3d_neuralpcc.cloud import Cloud
 
 PROJECTION = b"LASF_Projection"
 WKT, LIBLAS_WKT = (PROJECTION, 2112), (b"liblas", 2112)
@@ -33,16 +36,22 @@ def can_hold(crs: Any) -> bool:
     return isinstance(crs, str) and bool(_codes(crs) or (WKT_START.match(crs) and len(crs.encode()) < MOST_VLR_BYTES))
 
 
-def write_crs(envelope: Envelope, metadata: Mapping[str, Any]) -> None:
+def write_crs(envelope: Envelope, cloud: Cloud) -> None:
     """Replace the projection records, unless they already say the same."""
-    crs, header = metadata.get("crs"), envelope.header
+    crs, header = cloud.metadata.get("crs"), envelope.header
     if crs == read_crs(envelope).get("crs"):
         return
     envelope.remove(lambda vlr: vlr.user == PROJECTION or vlr.key == LIBLAS_WKT)
     if crs is None:
         return
     if codes := _codes(crs):
-        in_degrees = metadata.get("crs_unit") == "degree" or codes[0] in GEOGRAPHIC_CODES
+        if header.point_format >= FIRST_EXTENDED_FORMAT:
+            warnings.warn(
+                f"LAS point format {header.point_format} expects its CRS as WKT, so PDAL and others will ignore the "
+                f"GeoTIFF keys of {crs}; set metadata['crs'] to pyproj.CRS({crs!r}).to_wkt('WKT1_GDAL')",
+                stacklevel=2,
+            )
+        in_degrees = codes[0] in GEOGRAPHIC_CODES or _is_in_degrees(cloud)
         model, key = (GEOGRAPHIC_MODEL, GEOGRAPHIC_KEY) if in_degrees else (PROJECTED_MODEL, PROJECTED_KEY)
         keys = {MODEL_KEY: model, **dict(zip((key, VERTICAL_KEY), codes, strict=False))}
         rows = [(1, 1, 0, len(keys)), *((key, 0, 1, value) for key, value in keys.items())]
@@ -52,6 +61,11 @@ def write_crs(envelope: Envelope, metadata: Mapping[str, Any]) -> None:
         header.upgrade(4)
         envelope.vlrs.append(Vlr.of(WKT, crs.encode() + b"\0", b"OGC WKT"))
         header.global_encoding |= WKT_BIT
+
+
+def _is_in_degrees(cloud: Cloud) -> bool:
+    """`crs_unit` may be left over from before the points were projected."""
+    return cloud.metadata.get("crs_unit") == "degree" and bool((np.abs(cloud.positions[:, :2]) <= 360).all())
 
 
 def _codes(crs: str) -> list[int]:

@@ -112,7 +112,17 @@ class Envelope:
                 require_size(file, header.waveform_start + EVLR_PREFIX.unpack(prefix)[3])
 
     @property
-    def unclaimed(self) -> bytes:
+    def uncounted_points(self) -> int:
+        """The records that the unclaimed bytes seem to be. A writer that is stopped counts none, and cuts the last."""
+        count, rest = divmod(len(self._unclaimed), self.header.record_size)
+        return count if (not rest or not self.header.count) and self._unclaimed.strip(b"\0") else 0
+
+    def drop_unclaimed(self) -> None:
+        size = len(self._unclaimed)
+        self.tail, self.tail_start = self.tail[size:], self.tail_start + size
+
+    @property
+    def _unclaimed(self) -> bytes:
         """The part of the tail before anything that the header points to."""
         starts = [start for start in (self.header.waveform_start, self.header.evlr_start) if self._holds(start)]
         return self.tail[: min(starts) - self.tail_start] if starts else self.tail

@@ -10,6 +10,7 @@ from o3d_neuralpcc.errors import DamagedFileError, FormatError, OptionError
 SIZES = (227, 227, 227, 235, 375, 393)
 """By minor version."""
 COMPRESSION_BITS = 0xC0
+STANDARD_TIME_BIT = 0x01
 WKT_BIT = 0x10
 FIRST_EXTENDED_FORMAT = 6
 MOST_LEGACY_POINTS = 2**32 - 1

@@ -29,6 +29,7 @@ ITEM = struct.Struct("<3H")
 UNCHUNKED, LAYERED = 1, 3
 WAVE_PACKET_ITEMS = (9, 13)
 POINTER = struct.Struct("<q")
+CHUNK_COUNT = struct.Struct("<I")
 TABLE_START = struct.Struct("<2I")
 """The chunk table's version and length."""
 WAVE_PACKET_FORMATS = (4, 5, 9, 10)
@@ -60,7 +61,9 @@ class Decompressor:
         self.least_end = self._start
         """The compressed data reaches at least this far."""
         if header.count and compressor != UNCHUNKED:
-            self._check_chunk_table(header.count)
+            self._check_chunk_table(header, compressor == LAYERED)
+        elif not header.count:
+            self._check_empty(header, compressor)
         self._decompress: Any = None
 
     def read_into(self, records: np.ndarray) -> None:
@@ -75,9 +78,18 @@ class Decompressor:
         kind = lazrs.ParLasZipDecompressor if _may_use_all_cores(self._workers) else lazrs.LasZipDecompressor
         return kind(self._file, self._settings).decompress_many
 
-    def _check_chunk_table(self, count: int) -> None:
+    def _check_empty(self, header: Header, compressor: int) -> None:
+        """A writer that is stopped leaves its points under a count of 0. An empty file need not have a chunk table."""
+        size = self._file.seek(0, io.SEEK_END)
+        end = min(each for each in (header.evlr_start, header.waveform_start, size) if each >= self._start)
+        if end - self._start > POINTER.size + header.record_size:
+            if compressor == UNCHUNKED:
+                raise DamagedFileError(f"the header counts 0 points, but there are {end - self._start:,} bytes of them")
+            self._check_chunk_table(header, compressor == LAYERED)
+
+    def _check_chunk_table(self, header: Header, is_layered: bool) -> None:
         """The libraries trust the table, and would read past the data or ask for any amount of memory."""
-        file = self._file
+        file, count = self._file, header.count
         (table,) = _read_at(file, self._start, POINTER)
         if table == -1:  # a writer that could not seek left the pointer at the end
             (table,) = _read_at(file, file.seek(0, io.SEEK_END) - POINTER.size, POINTER)
@@ -96,6 +108,11 @@ class Decompressor:
         least = most = sum(rows for rows, _ in entries)
         if not settings.uses_variable_size_chunks():
             least, most = (chunks - 1) * self._chunk_rows, chunks * self._chunk_rows
+            # A chunk starts with one plain record. Only a layered one goes on to say how many it has.
+            if entries and entries[-1][1] > header.record_size:
+                last = self._start + POINTER.size + sum(size for _, size in entries[:-1])
+                rows = _read_at(file, last + header.record_size, CHUNK_COUNT)[0] if is_layered else None
+                least, most = (least + 1, most) if rows is None else (least + rows, least + rows)
         if not least <= count <= most:
             held = f"{most:,}" if least == most else f"{max(least, 0):,} to {most:,}"
             raise DamagedFileError(f"the header counts {count:,} points, but the LAZ chunks hold {held}")

@@ -16,18 +16,22 @@ from neuralpcc_formats.las.extra_bytes import (
     stored_type,
     write_extras,
 )
-from neuralpcc_formats.las.header import FIRST_EXTENDED_FORMAT, Header
+from neuralpcc_formats.las.header import FIRST_EXTENDED_FORMAT, STANDARD_TIME_BIT, WKT_BIT, Header
 from neuralpcc_formats.las.lattice_search import find_scaling
 from neuralpcc_formats.las.notes import Notes
 from neuralpcc_formats.las.records import POINT_FORMATS, Slot, slots_of, standard_size, standard_slots
 from neuralpcc_formats.las.scaling import Scaling
-from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.cloud import POSITIONS, Cloud, Lattice
 from o3d_neuralpcc.errors import LossError, OptionError
 from o3d_neuralpcc.metadata import metadata_losses
 
 LEAST_MINOR_VERSION = (0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4)
 """By point format."""
-RESERVED_LABELS = ("X", "Y", "Z", "x", "y", "z", "red", "green", "blue")
+LASPY_LABELS = ("bit_fields", "raw_classification", "classification_flags", "header", "points")
+"""laspy cannot open a file with such an extra dimension, or cannot reach it."""
+RESERVED_LABELS = ("X", "Y", "Z", "x", "y", "z", "red", "green", "blue", *LASPY_LABELS)
+MOST_WEEK_SECONDS = 2 * 7 * 86_400
+"""A flight's week time may run on into the next week."""
 LONGEST_NAME = 64
 
 
@@ -61,9 +65,14 @@ def with_visible_colors(cloud: Cloud) -> Cloud:
     return Cloud(cloud.positions, {**cloud.attributes, "colors_": levels}, cloud.lattice, cloud.metadata)
 
 
-def off_lattice(positions: np.ndarray) -> LossError:
+def off_lattice(positions: np.ndarray, chosen: Lattice | None = None) -> LossError:
     if not np.isfinite(positions).all():
         return LossError("the positions would change: LAS has no NaN or infinite coordinates, so remove those points")
+    if chosen:
+        return LossError(
+            f"the positions would change: some are off the {chosen} that the first points chose, or beyond its 32 "
+            "bits; give all clouds a lattice that reaches every point, with a precision of its scale"
+        )
     return LossError(
         "the positions would change: they are on no lattice of 32-bit integers, as LAS needs; "
         "choose one with a precision (--precision), such as 0.001"
@@ -78,10 +87,22 @@ def plan_envelope(cloud: Cloud) -> tuple[Envelope, Scaling]:
         raise off_lattice(cloud.positions)
     envelope.header.scale, envelope.header.offset = scaling.lattice.scale, scaling.lattice.offset
     notes.rounding = scaling.rounding
-    crs.write_crs(envelope, cloud.metadata)
     _fit_attributes(envelope, cloud.attributes, notes)
+    crs.write_crs(envelope, cloud)
+    if NAME not in cloud.metadata:
+        _set_encoding(envelope, cloud.attributes)
     notes.write(envelope)
     return envelope, scaling
+
+
+def _set_encoding(envelope: Envelope, attributes: Mapping[str, np.ndarray]) -> None:
+    """The flags of a new header."""
+    header = envelope.header
+    if header.point_format >= FIRST_EXTENDED_FORMAT and not envelope.find(crs.GEO_KEYS):
+        header.global_encoding |= WKT_BIT  # these formats need it even with no CRS
+    times = attributes.get("gps_time", np.empty(0))
+    if "gps_time" in standard_slots(header.point_format) and ((times < 0) | (times > MOST_WEEK_SECONDS)).any():
+        header.global_encoding |= STANDARD_TIME_BIT
 
 
 def _source_envelope(cloud: Cloud) -> Envelope:

@@ -73,8 +73,7 @@ class LasReader:
                 f"found {size:,}"
             )
         envelope.read_tail(self._file, header.points_end)
-        uncounted, rest = divmod(len(envelope.unclaimed), header.record_size)
-        if uncounted and not rest and envelope.unclaimed.strip(b"\0"):
+        if uncounted := envelope.uncounted_points:
             raise DamagedFileError(f"the header counts {self.count:,} points, but there are {self.count + uncounted:,}")
         return self._read_plain
 

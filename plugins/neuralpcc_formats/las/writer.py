@@ -61,6 +61,8 @@ class LasWriter:
         if not (self._keeps_envelope and self._digest.digest() == metadata.get(NAME, {}).get("digest")):
             self._tally.write(envelope.header)
             forget_ranges(envelope)
+            if envelope.uncounted_points:  # stray bytes after the source's points would now pass for points
+                envelope.drop_unclaimed()
         envelope.move_tail(self._file.seek(0, io.SEEK_END))
         self._file.write(envelope.tail)
         self._file.seek(0)
@@ -69,7 +71,7 @@ class LasWriter:
     def _pack(self, cloud: Cloud, records: np.ndarray) -> None:
         records.fill(0)
         if (bounds := self._scaling.pack(cloud.positions, COORDINATES.view(records))) is None:
-            raise off_lattice(cloud.positions)
+            raise off_lattice(cloud.positions, self._scaling.lattice)
         for name, values in cloud.attributes.items():
             self._slots[name].pack(values, records)
         self._tally.add(records, bounds)
