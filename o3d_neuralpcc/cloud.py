@@ -47,6 +47,7 @@ class Cloud:
     - `elements`: any other tables that may refer to rows by number, such as a PLY file's edges.
     - `width`, `height`: the rows form an image.
     - `crs`: the coordinate reference system, as WKT or "EPSG:n". `crs_unit` is "degree" where x and y are angles.
+    - `scales`: {attribute: {"scale": [...], "offset": [...]}}, by column, where stored values are not the real ones.
 
     A format keeps its bookkeeping (spellings, column order, comments) under its own name, as in `metadata["ply"]`.
     That must not depend on the rows, and its writer must allow for fields that have since come or gone.

@@ -1,5 +1,6 @@
 """Chooses a file's format, and fits a cloud to one that a plugin provides."""
 
+from collections.abc import Mapping
 from typing import BinaryIO
 
 from o3d_neuralpcc.cloud import Cloud, Lattice
@@ -50,7 +51,7 @@ def fitted_to(format: FileFormat, name: str, cloud: Cloud, options: Options) -> 
     if options.precision is not None or options.merge:
         cloud = _reduced(cloud, options, format)
     losses = format.losses(cloud, name, **options.extra)
-    options.allow_loss({key: why for key, why in losses.items() if not _is_filler(cloud, key)})
+    options.allow_loss({key: why for key, why in losses.items() if not is_filler(cloud, key)})
     attributes = {field: values for field, values in cloud.attributes.items() if field not in losses}
     metadata = {key: value for key, value in cloud.metadata.items() if key not in losses}
     return Cloud(cloud.positions, attributes, cloud.lattice, metadata)
@@ -68,8 +69,10 @@ def _reduced(cloud: Cloud, options: Options, format: FileFormat) -> Cloud:
     return result
 
 
-def _is_filler(cloud: Cloud, field: str) -> bool:
-    """Whether the attribute is only the zeros that the cloud's source format had to have."""
+def is_filler(cloud: Cloud, field: str) -> bool:
+    """Whether it is only the zeros that the source format had to have, or the scales of fields that are gone."""
+    if field == "scales" and field not in cloud.attributes and isinstance(scales := cloud.metadata.get(field), Mapping):
+        return not scales.keys() & cloud.attributes.keys()
     sources = [format for format in installed().formats.all() if format.name in cloud.metadata]
     is_fixed = field in cloud.attributes and any(field in format.fixed_fields() for format in sources)
     return is_fixed and not cloud.attributes[field].any()

@@ -39,8 +39,8 @@ def read(
         if wanted and (bad := is_bad(cloud.positions)).any():
             cloud = cloud[~bad.any(axis=1)]
     pointcloud, left_out = kind.from_cloud(cloud)
-    if left_out or unheld:
-        message = f"{name or 'the data'}: {kind.title} cannot hold {left_out + unheld}; {kind.advice}"
+    if lost := [key for key in left_out + unheld if not formats.is_filler(cloud, key)]:
+        message = f"{name or 'the data'}: {kind.title} cannot hold {lost}; {kind.advice}"
         warnings.warn(message, LossWarning, stacklevel=3)
     return pointcloud
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from o3d_neuralpcc import formats
@@ -39,8 +40,9 @@ class Writer:
             is_first, header = self._header is None, Header.of(checked)
             if not is_first and header != self._header:
                 raise OptionError(f"each cloud needs the first one's fields and lattice: {self._difference(header)}")
-            if not is_first and checked.metadata.get("crs") != self._metadata.get("crs"):
-                raise OptionError("each cloud needs the first one's metadata['crs']: a file has only one")
+            for key in () if is_first else ("crs", "scales"):
+                if not np.array_equal(checked.metadata.get(key, ()), self._metadata.get(key, ())):
+                    raise OptionError(f"each cloud needs the first one's metadata[{key!r}]: a file has only one")
             self._is_open, self._header = False, header
             self._held.append(_copied(checked) if shared else checked)
             self.count += len(checked)

@@ -99,7 +99,8 @@ def test_a_writer_refuses_what_would_make_a_false_file(cloud):
         ([cloud, npcc.Cloud(cloud.positions, cloud.attributes)], "reno", "lattice differs"),
         ([cloud, npcc.Cloud(cloud.positions, cloud.attributes, cloud.lattice, {"crs": "EPSG:2154"})], "las", "crs"),
         ([mesh, mesh], "reno", "faces"),
-        ([cloud, wider], "las", "'classification' has values that do not fit"),
+        ([cloud, wider], "las", "'classification' .point format 0 has too few bits"),
+        ([npcc.Cloud(each.positions, each.attributes, each.lattice) for each in (cloud, wider)], "las", "do not fit"),
     ]:
         with pytest.raises(npcc.Error, match=message):
             streamed(clouds, format)

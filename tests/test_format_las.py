@@ -391,3 +391,32 @@ def test_pdal_reads_an_exported_cloud(name, tmp_path, random):
     report = json.loads(subprocess.check_output(["pdal", "info", "--stats", tmp_path / name]))
     maxima = {each["name"]: each["maximum"] for each in report["stats"]["statistic"]}
     assert (maxima["X"], maxima["score"]) == (cloud.positions[:, 0].max(), 98)
+
+
+def test_the_scale_of_an_extra_dimension_is_never_lost_unasked(tmp_path):
+    cloud = through_reno(npcc.read(bytes_of(survey(extras=[HEIGHT]))))
+    assert cloud.metadata["scales"] == {"height": {"scale": [0.01], "offset": [5]}}
+    with pytest.raises(npcc.LossError, match="scales"):
+        npcc.write(tmp_path / "a.ply", cloud)
+    npcc.write(tmp_path / "a.ply", cloud, drop=["scales"])
+    npcc.write(tmp_path / "b.ply", cloud, fields=["intensity"])
+    cloud.attributes["height"] = cloud.attributes["height"] + 0.5
+    with pytest.raises(npcc.LossError, match="scales"):
+        written(cloud)
+
+
+def test_tiles_with_different_scales_are_not_joined(tmp_path):
+    finer = laspy.ExtraBytesParams("height", "i2", scales=[0.001], offsets=[5])
+    with pytest.raises(npcc.OptionError, match="scales"), npcc.open_writer(tmp_path / "a.las") as writer:
+        for extra in (HEIGHT, finer):
+            writer.write(npcc.read(bytes_of(survey(extras=[extra]))))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_class_too_high_for_the_point_format_is_refused_or_gets_a_wider_one():
+    cloud = npcc.read(bytes_of(survey(1)))
+    cloud.attributes["classification"][0] = 64
+    with pytest.raises(npcc.LossError, match="point format 1 has too few bits"):
+        written(cloud)
+    del cloud.metadata["las"]
+    assert np.array_equal(laspy.read(written(cloud)).classification, cloud.attributes["classification"])

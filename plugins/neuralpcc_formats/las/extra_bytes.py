@@ -15,7 +15,8 @@ from o3d_neuralpcc.cloud import POSITIONS
 KEY = (b"LASF_Spec", 4)
 DESCRIPTOR = struct.Struct("<2xBB32s156x")
 """The data type, the options (or for type 0 the size), and the name."""
-OPTIONS_BYTE, RANGE_BITS = 3, 0b110
+SCALES_AND_OFFSETS = struct.Struct("<112x6d32x")
+OPTIONS_BYTE, RANGE_BITS, SCALE_BIT, OFFSET_BIT = 3, 0b110, 0b1000, 0b10000
 MOST_DIMENSIONS = MOST_VLR_BYTES // DESCRIPTOR.size
 TYPES = [np.dtype(f"<{code}") for code in ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")]
 UNDESCRIBED = "extra_bytes"
@@ -60,6 +61,20 @@ def read_extras(envelope: Envelope, room: int, standard: Collection[str]) -> lis
     if rest := room - sum(extra.size for extra in extras):
         extras.append(Extra(unused_name(UNDESCRIBED, [extra.name for extra in extras]), TYPES[0], (rest,), ()))
     return extras
+
+
+def read_scales(extras: Sequence[Extra]) -> dict[str, dict[str, list[float]]]:
+    """For each attribute whose stored values are not the real ones, each column's scale and offset."""
+    found = {}
+    for extra in extras:
+        code, options, _ = DESCRIPTOR.unpack(extra.descriptors[0]) if len(extra.descriptors) == 1 else (0, 0, b"")
+        if code:
+            given = np.nan_to_num(SCALES_AND_OFFSETS.unpack(extra.descriptors[0])).reshape(2, 3)
+            is_stated = np.array([[options & SCALE_BIT], [options & OFFSET_BIT]], bool)
+            scale, offset = np.where(is_stated, given, [[1], [0]])[:, : math.prod(extra.shape)].tolist()
+            if set(scale) != {1} or any(offset):
+                found[extra.name] = {"scale": scale, "offset": offset}
+    return found
 
 
 def stored_type(dtype: np.dtype) -> np.dtype | None:

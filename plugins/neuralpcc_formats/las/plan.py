@@ -19,7 +19,7 @@ from neuralpcc_formats.las.extra_bytes import (
 from neuralpcc_formats.las.header import FIRST_EXTENDED_FORMAT, STANDARD_TIME_BIT, WKT_BIT, Header
 from neuralpcc_formats.las.lattice_search import find_scaling
 from neuralpcc_formats.las.notes import Notes
-from neuralpcc_formats.las.records import POINT_FORMATS, Slot, slots_of, standard_size, standard_slots
+from neuralpcc_formats.las.records import POINT_FORMATS, Slot, scales_of, slots_of, standard_size, standard_slots
 from neuralpcc_formats.las.scaling import Scaling
 from o3d_neuralpcc.cloud import POSITIONS, Cloud, Lattice
 from o3d_neuralpcc.errors import LossError, OptionError
@@ -39,10 +39,18 @@ def losses(cloud: Cloud) -> dict[str, str]:
     """The positions are checked as they are written, which saves a pass over them."""
     envelope, given = _source_envelope(cloud), cloud.metadata.get("crs")
     holds_crs = given is None or crs.can_hold(given) or given == crs.read_crs(envelope).get("crs")
-    lost = metadata_losses(cloud.metadata, ("crs", "crs_unit") if holds_crs else ())
-    slots, dimensions = slots_of(envelope), 0
+    slots, dimensions, held = slots_of(envelope), 0, ["crs", "crs_unit"] if holds_crs else []
+    scales = scales_of(envelope)
+    is_scaled_still = all(slots[name].holds(cloud.attributes[name]) for name in scales if name in cloud.attributes)
+    held += ["scales"] if is_scaled_still and cloud.metadata.get("scales") == scales else []
+    lost = metadata_losses(cloud.metadata, held)
     for name, values in cloud.attributes.items():
         columns = math.prod(values.shape[1:])
+        if NAME in cloud.metadata and name in _outgrown(slots, {name: values}):
+            lost[name] = (
+                f"point format {envelope.header.point_format} has too few bits for these values; "
+                f"delete metadata[{NAME!r}] for a new header, in a format that has more"
+            )
         if name in slots and (values.dtype, values.shape[1:]) == (slots[name].dtype, slots[name].shape):
             continue
         if stored_type(values.dtype) is None or columns == 0:
@@ -128,7 +136,8 @@ def _fit_attributes(envelope: Envelope, attributes: Mapping[str, np.ndarray], no
     extras = [extra for extra in old_extras if extra.name in fitting and extra.descriptors]
     kept = [extra.name for extra in extras]
     is_new = not header.points_start
-    candidates = POINT_FORMATS if is_new else [each for each in POINT_FORMATS if _extends(each, old_format)]
+    candidates = [each for each in POINT_FORMATS if is_new or _extends(each, old_format)]
+    candidates = [each for each in candidates if not _outgrown(standard_slots(each), attributes)] or candidates
     point_format = max(candidates, key=lambda each: len(_held(standard_slots(each), attributes, kept)))
     standard = standard_slots(point_format)
     held = _held(standard, attributes, kept)
@@ -141,6 +150,13 @@ def _fit_attributes(envelope: Envelope, attributes: Mapping[str, np.ndarray], no
     header.upgrade(LEAST_MINOR_VERSION[point_format])
     header.format_byte = point_format
     header.record_size = standard_size(point_format) + sum(extra.size for extra in extras)
+
+
+def _outgrown(slots: Mapping[str, Slot], attributes: Mapping[str, np.ndarray]) -> list[str]:
+    """Classes and returns that need the wider fields of formats 6 to 10. As extra bytes, no program would see them."""
+    wider = standard_slots(FIRST_EXTENDED_FORMAT)
+    narrow = [name for name in attributes if name in slots and name in wider and slots[name].mask]
+    return [name for name in narrow if wider[name].holds(attributes[name]) and not slots[name].holds(attributes[name])]
 
 
 def _extends(point_format: int, other: int) -> bool:

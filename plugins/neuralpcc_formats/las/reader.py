@@ -11,7 +11,7 @@ from neuralpcc_formats.las import NAME
 from neuralpcc_formats.las.crs import read_crs
 from neuralpcc_formats.las.envelope import Envelope, read_head
 from neuralpcc_formats.las.notes import Notes
-from neuralpcc_formats.las.records import COORDINATES, Buffer, allocate, slots_of
+from neuralpcc_formats.las.records import COORDINATES, Buffer, allocate, scales_of, slots_of
 from neuralpcc_formats.las.scaling import Scaling
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.threads import Workers
@@ -43,6 +43,8 @@ class LasReader:
         self._read_into = self._open_compressed(envelope) if header.is_compressed else self._open_plain(envelope)
         self._slots = slots_of(envelope)
         self._metadata: dict[str, Any] = read_crs(envelope) | {NAME: {"head": envelope.head(), "tail": envelope.tail}}
+        if scales := scales_of(envelope):
+            self._metadata["scales"] = scales
 
     def read(self, rows: int, fields: Collection[str] | None = None) -> Cloud:
         rows = min(rows, self._rows_left)

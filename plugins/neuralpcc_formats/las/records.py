@@ -11,7 +11,7 @@ from laspy.point import dims
 from neuralpcc_formats.columns import unused_name
 from neuralpcc_formats.exact import holds_exactly
 from neuralpcc_formats.las.envelope import Envelope
-from neuralpcc_formats.las.extra_bytes import read_extras
+from neuralpcc_formats.las.extra_bytes import read_extras, read_scales
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
@@ -99,6 +99,12 @@ def slots_of(envelope: Envelope) -> dict[str, Slot]:
         extras[extra.name] = Slot(start, extra.dtype, extra.shape)
         start += extra.size
     return {unused_name(name, extras): slot for name, slot in standard.items()} | extras
+
+
+def scales_of(envelope: Envelope) -> dict[str, dict[str, list[float]]]:
+    point_format = envelope.header.point_format
+    room = envelope.header.record_size - standard_size(point_format)
+    return read_scales(read_extras(envelope, room, standard_slots(point_format)))
 
 
 class Buffer:
