@@ -59,6 +59,12 @@ def test_a_clock_that_keeps_a_rhythm_costs_little():
     assert bits_by_field(survey())["gps_time"] < 0.5
 
 
+def test_fast_keeps_the_rhythm_of_a_clock_in_a_tiled_survey():
+    tiles = np.floor(survey().positions[:, :2])
+    tiled = survey()[np.lexsort(tiles.T)]
+    assert bits_by_field(tiled, effort="fast")["gps_time"] < 1.5 * bits_by_field(tiled)["gps_time"]
+
+
 def test_the_network_learns_what_it_was_not_trained_for():
     """This field follows the height above the last row, which no training file's does."""
     cloud = survey(pulses=120_000)

@@ -74,7 +74,8 @@ def encode(job: AttributeJob) -> Encoded:
     is_pair = len(tables) == numbers.shape[1] == 2 and not (numbers >> 8).any()
     columns, kinds = _columns(numbers[:, :1] << 8 | numbers[:, 1:] if is_pair else numbers, pulses)
     first = Tokens.best(columns[0], kinds, is_thorough) if columns else None
-    may_measure = len(columns) == numbers.shape[1] and (POSITIONS in job.context or not is_thorough)
+    # Only the fields that are coded after the geometry have the positions. A clock or a class is no measurement.
+    may_measure = len(columns) == numbers.shape[1] and POSITIONS in job.context
     if first and may_measure and is_measured(columns[0], first[1]):
         head.unsigned(Method.VALUES)
         models = write_values(head, job, numbers, pulses)

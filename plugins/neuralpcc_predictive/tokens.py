@@ -37,6 +37,7 @@ _RARE_TOKENS = _PARENTS + KINDS * LANES
 _LAGS = _RARE_TOKENS + LANES * INTEGER_CONTEXTS
 _DIFFERENCES = _LAGS + LANES
 _LENGTHS = 16
+_LAG_BITS = 7  # what a row further back must save, or chance alone would make the lags random and dear
 _CONTEXTS = _DIFFERENCES + _LENGTHS * INTEGER_CONTEXTS
 _MIXER = 0x61C8864680B583EB
 
@@ -165,6 +166,6 @@ def _nearest_lag(column: np.ndarray, row: int) -> int:
     """Where several scan lines are interleaved, a row follows on from one a little way back."""
     best, least = 0, 99
     for lag in range(min(LANES, row)):
-        bits = bit_length(abs(column[uint64(row)] - column[uint64(row - 1 - lag)])) + (3 if lag else 0)
+        bits = bit_length(abs(column[uint64(row)] - column[uint64(row - 1 - lag)])) + (_LAG_BITS if lag else 0)
         best, least = (lag, bits) if bits < least else (best, least)
     return best
