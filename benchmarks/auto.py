@@ -1,5 +1,7 @@
 """The size and CPU time of `geometry="auto"`, over those of the registered codec that gives the smallest file.
 
+Each file is decoded and compared.
+
 python benchmarks/auto.py [--millimetres 0 16 512] [--orders kept any merged] [--repeats 3] FILES...
 """
 
@@ -61,8 +63,10 @@ def timed(positions: np.ndarray, repeats: int, **options: Any) -> tuple[bytes, f
     seconds = []
     for _ in range(repeats):
         start = time.process_time()
-        data = npcc.encode(positions, threads=1, **options)
+        data, rows = npcc.encode(positions, threads=1, return_order=True, **options)
         seconds.append(time.process_time() - start)
+    errors = np.linalg.norm(npcc.decode(data).positions.astype(np.float64) - positions[rows], axis=1)
+    assert errors.max() <= (options["precision"] or 0) * 3**0.5 / 2
     return data, min(seconds)
 
 
