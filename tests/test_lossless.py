@@ -13,10 +13,16 @@ from hypothesis.extra import numpy as arrays
 import o3d_neuralpcc as npcc
 from conftest import assert_identical, round_trip
 from o3d_neuralpcc.container.file import ContainerReader
-from o3d_neuralpcc.pipeline.placement import Mode, place_exactly
+from o3d_neuralpcc.pipeline.placement import Mode
+from o3d_neuralpcc.pipeline.points import Source
 from o3d_neuralpcc.registry import installed
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def place_exactly(positions, lattice):
+    return Source(positions, slice(0, len(positions)), lattice, None).place()
+
 
 POSITION_TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 GEOMETRY_CODECS = [codec.name for codec in installed().geometry_codecs.all()]

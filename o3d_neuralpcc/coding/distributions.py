@@ -1,5 +1,7 @@
 """Turns a network's outputs into the cumulative tables that entropy coders take, alike on every machine."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +18,11 @@ def rough_log2(values: np.ndarray) -> np.ndarray:
     """Within 0.09 of log2, from the floats' exponents and mantissas, since log2's last bit differs between machines."""
     mantissas, exponents = np.frexp(values)
     return exponents + 2 * mantissas - 2
+
+
+def rough_entropy(counts: np.ndarray) -> float:
+    """The bits of all the symbols that were counted, by `rough_log2`."""
+    return -math.fsum(counts * rough_log2(counts.clip(1) / counts.sum()))
 
 
 @kernel

@@ -58,6 +58,10 @@ def number_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"u{math.gcd(dtype.itemsize, 8)}")
 
 
+def numbers_a_row(dtype: np.dtype, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) * dtype.itemsize // number_type(dtype).itemsize
+
+
 def as_numbers(values: np.ndarray) -> np.ndarray:
     """A view of a C-contiguous field as a table of its `number_type`."""
     number = number_type(values.dtype)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from o3d_neuralpcc.coding.floats import bits_of, from_bits
+from o3d_neuralpcc.coding.floats import bits_of, from_bits, in_order
 from o3d_neuralpcc.coding.integers import IntegerStream, read_series, write_series
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.wire import Reader, Writer
@@ -22,14 +22,13 @@ class Levels:
     @staticmethod
     def of(field: np.ndarray, most: int = MOST_LEVELS) -> "Levels | None":
         """None if there are too many."""
-        bits = bits_of(field.reshape(-1))
-        numbers, firsts = _number_levels(bits.astype(np.int64), most, (2 * most - 1).bit_length())
+        bits = bits_of(field.reshape(-1)).astype(np.int64)
+        numbers, firsts = _number_levels(bits, most, (2 * most - 1).bit_length())
         if len(firsts) > most:
             return None
         values = field.reshape(-1)[firsts]
         # Floats are sorted by their bits, since CPUs differ on comparing denormals.
-        keys = np.where(bits[firsts] < 0, ~bits[firsts] + np.iinfo(bits.dtype).min, bits[firsts])
-        order = (keys if field.dtype.kind == "f" else values).argsort()
+        order = (in_order(bits[firsts], field.itemsize) if field.dtype.kind == "f" else values).argsort()
         return Levels(values[order], order.argsort().astype(np.int32).take(numbers))
 
     def to_bytes(self) -> bytes:

@@ -90,18 +90,13 @@ class Models(Generic[Model]):
 
     def suit(self, weights: object) -> bool:
         """False if `weights` is the model of another codec, which the caller then means to use."""
-        if weights is None:
-            return True
-        try:
-            owners = [name for name in safetensors.numpy.load(_read(weights)) if name.endswith(_SHAPE)]
-        except (safetensors.SafetensorError, KeyError):
-            return True  # `given` will say what is wrong with it
-        return not owners or self._codec + _SHAPE in owners
+        owners = [] if weights is None else _owners(weights)
+        return not owners or self._codec in owners  # `given` will say what is wrong with a file that has none
 
     def own(self, weights: object) -> object:
         """`weights` if it is a model of this codec, and else None: another plugin may mean anything by it."""
-        with contextlib.suppress(OSError, OptionError, safetensors.SafetensorError, KeyError):
-            if self._codec + _SHAPE in safetensors.numpy.load(_read(weights)):
+        with contextlib.suppress(OSError, OptionError):
+            if self._codec in _owners(weights):
                 return weights
         return None
 
@@ -125,6 +120,14 @@ class Models(Generic[Model]):
 
     def _shipped(self, name: str) -> bytes:
         return resources.files(self._package).joinpath(name).read_bytes()
+
+
+def _owners(path: object) -> list[str]:
+    """The codecs that a file has a model for."""
+    try:
+        return [name.removesuffix(_SHAPE) for name in safetensors.numpy.load(_read(path)) if name.endswith(_SHAPE)]
+    except (safetensors.SafetensorError, KeyError):
+        return []
 
 
 def _read(path: object) -> bytes:

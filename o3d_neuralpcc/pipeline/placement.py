@@ -95,13 +95,8 @@ def take_rows(array: np.ndarray, rows: Rows) -> np.ndarray:
     return array.take(rows, axis=0)
 
 
-def place_exactly(positions: np.ndarray, lattice: Lattice | None) -> Placement:
-    """Cells from which, with what `side` stores, the positions return bit for bit."""
-    return place_on(positions, lattice, grid_under(positions, lattice))
-
-
 def place_on(positions: np.ndarray, lattice: Lattice | None, grid: Grid | None) -> Placement:
-    """`place_exactly`, given what `grid_under` found."""
+    """Cells from which, with what `side` stores, the positions return bit for bit. `grid` is from `grid_under`."""
     if positions.dtype.kind != "f":
         return _snapped(Scheme(Mode.GRID), positions)
     if lattice is not None and grid == grid_of(lattice):

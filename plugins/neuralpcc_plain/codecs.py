@@ -1,13 +1,12 @@
 """The plain codecs as the pipeline sees them."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from neuralpcc_plain.columns import columns_size, read_columns, write_columns
 from neuralpcc_plain.sorting import order_by_axes, sorted_sample
-from o3d_neuralpcc.coding.floats import as_numbers, number_type
+from o3d_neuralpcc.coding.floats import as_numbers, number_type, numbers_a_row
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, DecodeJob, Encoded, GeometryCodec, GeometryJob
@@ -73,8 +72,7 @@ class PlainAttributes(AttributeCodec):
 
         reader, fields = Reader(job.payload), {}
         for name, (dtype, shape) in job.layouts.items():
-            number = number_type(dtype)
-            table = read_numbers(reader, job.count, math.prod(shape) * dtype.itemsize // number.itemsize, number)
+            table = read_numbers(reader, job.count, numbers_a_row(dtype, shape), number_type(dtype))
             fields[name] = np.ndarray((job.count, *shape), dtype, np.ascontiguousarray(table))
         reader.finish()
         return fields

@@ -13,8 +13,8 @@ from neuralpcc_predictive.strand import MOST_CHANNELS
 from neuralpcc_predictive.tokens import Tokens
 from neuralpcc_predictive.values import read_values, write_values
 from o3d_neuralpcc.cloud import POSITIONS
-from o3d_neuralpcc.coding.distributions import rough_log2
-from o3d_neuralpcc.coding.floats import as_numbers, number_type
+from o3d_neuralpcc.coding.distributions import rough_entropy
+from o3d_neuralpcc.coding.floats import as_numbers, number_type, numbers_a_row
 from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Reader, Writer
@@ -40,9 +40,10 @@ def bid(job: AttributeJob) -> float | None:
     sample = as_numbers(np.array(sample_rows(field)))
     if not 0 < sample.shape[1] <= MOST_COLUMNS:
         return None
-    if name in RETURNS and np.count_nonzero(sample[1:] != sample[:-1]):
+    changes = np.count_nonzero(sample[1:] != sample[:-1])
+    if name in RETURNS and changes:
         return 0  # the two go together, and every other field gains from them
-    if np.count_nonzero(sample[1:] != sample[:-1]) < _FEWEST_CHANGES * sample.size:
+    if changes < _FEWEST_CHANGES * sample.size:
         return None
     columns = whole_numbers(Writer(), sample, name != TIME).T
     bits = math.fsum(map(_rough_bits, columns[:MOST_CHANNELS])) * max(len(columns) / MOST_CHANNELS, 1)
@@ -57,7 +58,7 @@ def _rough_bits(column: np.ndarray) -> float:
     for values in (column, steps):
         counts = np.unique(values, return_counts=True)[1]
         if 8 * len(counts) < len(values):
-            entropies.append(-math.fsum(counts * rough_log2(counts / len(values))) / len(values))
+            entropies.append(rough_entropy(counts) / len(values))
     return min(entropies)
 
 
@@ -90,7 +91,7 @@ def encode(job: AttributeJob) -> Encoded:
 def decode(job: DecodeJob) -> Mapping[str, np.ndarray]:
     head, layouts = Reader(job.payload), job.layouts.values()
     stream, pulses = IntegerStream(head.block()), Pulses.of(job.context, job.count)
-    widths = [math.prod(shape) * dtype.itemsize // number_type(dtype).itemsize for dtype, shape in layouts]
+    widths = [numbers_a_row(dtype, shape) for dtype, shape in layouts]
     restorers = [
         Restorer.read(head, number_type(dtype), job.count * width)
         for (dtype, _), width in zip(layouts, widths, strict=True)

@@ -27,6 +27,7 @@ from o3d_neuralpcc.coding.wire import Writer
 from o3d_neuralpcc.contracts import TrainingReport, TrainingSettings
 from o3d_neuralpcc.errors import OptionError
 from o3d_neuralpcc.files import writing
+from o3d_neuralpcc.pipeline.placement import grid_of
 
 DEFAULT_STEPS = 2000
 _PIECE_ROWS, _FEWEST_ROWS = 16_000, 1000
@@ -76,7 +77,7 @@ def _strands(name: str, cloud: Cloud, precisions: Sequence[float]) -> Iterator[S
 
 def _own_grid(cloud: Cloud, positions: np.ndarray) -> Grid:
     if cloud.lattice is not None:
-        return Grid(scale=cloud.lattice.scale, offset=cloud.lattice.offset)
+        return grid_of(cloud.lattice)
     return find_grid(positions) or Grid(scale=(2.0 ** fine_exponent(positions),) * 3)
 
 

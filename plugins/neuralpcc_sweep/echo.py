@@ -11,7 +11,7 @@ from neuralpcc_sweep.model import MODELS
 from neuralpcc_sweep.scan import NOISE_UNIT, noise_of, unit_of
 from neuralpcc_sweep.sensor import Integers
 from neuralpcc_sweep.walk import Beams
-from o3d_neuralpcc.coding.distributions import rough_log2
+from o3d_neuralpcc.coding.distributions import rough_entropy
 from o3d_neuralpcc.coding.levels import Levels
 from o3d_neuralpcc.coding.models import hash_of
 from o3d_neuralpcc.coding.planes import read_integers, write_integers
@@ -31,7 +31,7 @@ def bid(job: AttributeJob) -> float | None:
     order, _ = job.notes["order"] = laser_order(job.hints["laser"], job.hints["tick"])
     firsts = spread(job.count - 1)
     counts = np.unique(levels.ranks[order[firsts + 1]] - levels.ranks[order[firsts]], return_counts=True)[1]
-    entropy = -math.fsum(counts * rough_log2(counts / len(firsts))) / len(firsts)
+    entropy = rough_entropy(counts) / len(firsts)
     return job.count * max(_SHARE_LEFT * entropy, _LEAST_BITS_A_POINT) + 8 * len(levels.to_bytes()) + 256
 
 

@@ -18,7 +18,7 @@ from neuralpcc_top.octree import Codes, Octree, Voxels, build_octree
 from neuralpcc_top.scale import PLAIN_BELOW, Scale
 from neuralpcc_top.walk import Exchange, walk
 from o3d_neuralpcc.coding.adaptive import bit_length
-from o3d_neuralpcc.coding.distributions import rough_log2
+from o3d_neuralpcc.coding.distributions import rough_entropy, rough_log2
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.range_coder import TOTAL
@@ -107,14 +107,9 @@ def _sampled_bits(plan: Plan, job: GeometryJob) -> dict[int, float]:
         multiple = len(octree.codes[-height]) / len(sample.codes[-height])
         if height <= sparse_heights and multiple * _MOST_EDGE_EXCESS >= len(octree.leaves) / len(sample.leaves):
             bits[height] = math.fsum(parts) * multiple
-            entropy += _entropy(sample.codes[-height]) * multiple
+            entropy += rough_entropy(np.bincount(sample.codes[-height])) * multiple
     excess = _NOISY_EXCESS if math.fsum(bits.values()) > _NOISY_SHARE * entropy else _PREDICTABLE_EXCESS
     return {height: scale_bits / excess for height, scale_bits in bits.items()}
-
-
-def _entropy(codes: Codes) -> float:
-    counts = np.bincount(codes)
-    return -math.fsum(counts * rough_log2(counts.clip(1) / len(codes)))
 
 
 class _Tally:

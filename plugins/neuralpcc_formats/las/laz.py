@@ -1,6 +1,7 @@
 """Compressed point records. lazrs does the work, but for the variants that only LASzip gets right."""
 
 import contextlib
+import functools
 import io
 import shutil
 import struct
@@ -207,26 +208,16 @@ def _read_at(file: BinaryIO, start: int, layout: struct.Struct) -> tuple[Any, ..
     return layout.unpack(file.read(layout.size))
 
 
-def _is_from_engine(error: BaseException) -> bool:
-    """A Rust panic has no class to import, and is not an `Exception`."""
-    return type(error).__name__ in ("LazrsError", "LaszipError", "PanicException")
-
-
 @contextlib.contextmanager
-def _reporting_damage() -> Iterator[None]:
+def _reporting(kind: type[Exception], fault: str) -> Iterator[None]:
+    """Name the fault when a library fails. A Rust panic has no class to import, and is not an `Exception`."""
     try:
         yield
     except BaseException as error:
-        if _is_from_engine(error):
-            raise DamagedFileError(f"the compressed points are cut short or damaged ({error})") from None
+        if type(error).__name__ in ("LazrsError", "LaszipError", "PanicException"):
+            raise kind(f"the compressed points {fault} ({error})") from None
         raise
 
 
-@contextlib.contextmanager
-def _reporting_write_failure() -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        if _is_from_engine(error):
-            raise OSError(f"the compressed points could not be written ({error})") from None
-        raise
+_reporting_damage = functools.partial(_reporting, DamagedFileError, "are cut short or damaged")
+_reporting_write_failure = functools.partial(_reporting, OSError, "could not be written")

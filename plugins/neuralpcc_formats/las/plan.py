@@ -44,9 +44,10 @@ def losses(cloud: Cloud) -> dict[str, str]:
     is_scaled_still = all(slots[name].holds(cloud.attributes[name]) for name in scales if name in cloud.attributes)
     held += ["scales"] if is_scaled_still and cloud.metadata.get("scales") == scales else []
     lost = metadata_losses(cloud.metadata, held)
+    outgrown = _outgrown(slots, cloud.attributes) if NAME in cloud.metadata else []
     for name, values in cloud.attributes.items():
         columns = math.prod(values.shape[1:])
-        if NAME in cloud.metadata and name in _outgrown(slots, {name: values}):
+        if name in outgrown:
             lost[name] = (
                 f"point format {envelope.header.point_format} has too few bits for these values; "
                 f"delete metadata[{NAME!r}] for a new header, in a format that has more"
