@@ -6,7 +6,7 @@ its class docstring is shown by `neuralpcc plugins`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, runtime_checkable
@@ -85,6 +85,10 @@ class Job:
     """False where no other field will be coded, so that a geometry codec can save itself the hints."""
     notes: dict[str, Any] = field(default_factory=dict)
     """The codec's own, and the same in `bid`, `estimate` and `encode`, so that it need not work anything out twice."""
+    shared: bytes = b""
+    """`Encoded.shared` of the first frame in this group of a sequence. It is empty while that frame is encoded."""
+    previous: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """In a later frame of a group with `shared` state: the frame before as decoded, `positions` and these fields."""
 
     @property
     def is_fast(self) -> bool:
@@ -124,6 +128,8 @@ class AttributeJob(Job):
 
     fields: Mapping[str, np.ndarray]
     """C-contiguous arrays of `count` rows, in the order in which the geometry is stored."""
+    upcoming: Callable[[], Iterable[Mapping[str, np.ndarray]]] = tuple
+    """In a group's first frame: the same fields of the frames that may join it, as far as they are at hand."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,6 +160,8 @@ class Encoded:
     """The name of the registered entropy coder used, if any."""
     decoded: Mapping[str, np.ndarray] | None = None
     """From a codec that changes values: what `decode` will return, by field (`positions` for geometry)."""
+    shared: bytes = b""
+    """From an attribute job with none: what the later frames of its group need too. A sequence stores it twice."""
 
 
 class Codec:
@@ -209,7 +217,10 @@ class StreamPlan:
 
 
 class AttributeCodec(Codec, ABC):
-    """Codes attributes. One that changes values sets `Encoded.decoded`, and never bids."""
+    """Codes attributes. One that changes values sets `Encoded.decoded`, and bids only if an option asks for loss."""
+
+    yields_to_lossless: bool = False
+    """If true, a field that the other codecs store in no more bytes is left to them, even where this one is named."""
 
     def plan(self, fields: Sequence[str], attributes: Sequence[str]) -> Sequence[StreamPlan]:
         """Split the `fields` given to this codec, out of all `attributes`, into streams in coding order."""
@@ -226,6 +237,14 @@ class AttributeCodec(Codec, ABC):
     @abstractmethod
     def decode(self, job: DecodeJob) -> Mapping[str, np.ndarray]:
         """Return each field of `job.layouts`."""
+
+    def suits(self, shared: bytes, fields: Mapping[str, np.ndarray]) -> bool:
+        """Whether a frame with these fields may join the group that has this state. If not, a new group starts."""
+        return True
+
+    def parts(self, shared: bytes, payload: bytes) -> Mapping[str, int]:
+        """For `info`: the bytes of each named part of a stream. `shared` is empty unless this stream brought it."""
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True)
