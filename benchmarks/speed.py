@@ -3,7 +3,6 @@
 python benchmarks/speed.py
 """
 
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,17 +13,13 @@ from pathlib import Path
 import DracoPy
 import numpy as np
 import open3d as o3d
+import tmc3
 from corpus import CORPUS, read_cloud, read_positions
 from timing import Task, median_milliseconds
 
 import o3d_neuralpcc as npcc
 
 PRECISION = 0.016
-GPCC_LIDAR = [
-    *("--trisoupNodeSizeLog2=0", "--neighbourAvailBoundaryLog2=8", "--intra_pred_max_node_size_log2=6"),
-    *("--maxNumQtBtBeforeOt=4", "--minQtbtSizeLog2=0", "--planarEnabled=1", "--planarModeIdcmUse=32"),
-    *("--inferredDirectCodingMode=3", "--partitionMethod=0", "--angularEnabled=0", "--mergeDuplicatedPoints=1"),
-]
 Case = tuple[Task, Task, int]  # encode, decode, and the encoded size
 
 
@@ -56,7 +51,7 @@ def scan_cases(scan: Path, folder: Path) -> dict[str, Case]:
         '16 mm, `geometry="top"`': arrays(points, geometry="top", precision=PRECISION),
         "The same with `merge=True`": arrays(points, geometry="top", precision=PRECISION, merge=True),
     }
-    if shutil.which("tmc3"):
+    if tmc3.is_installed():
         cases["G-PCC, 16 mm, whole process"] = gpcc(points, folder / scan.stem)
     return cases
 
@@ -110,12 +105,9 @@ def draco(points: np.ndarray) -> Case:
 
 def gpcc(points: np.ndarray, stem: Path) -> Case:
     cells = np.rint(points / PRECISION)
-    npcc.write(f"{stem}.ply", cells - cells.min(axis=0))
-    stream = f"--compressedStreamPath={stem}.gpcc"
-    encode = partial(run, "tmc3", "--mode=0", f"--uncompressedDataPath={stem}.ply", stream, *GPCC_LIDAR)
-    encode()
-    decode = partial(run, "tmc3", "--mode=1", stream, f"--reconstructedDataPath={stem}.out.ply", "--outputBinaryPly=1")
-    return encode, decode, Path(f"{stem}.gpcc").stat().st_size
+    peer = tmc3.Run(npcc.Cloud(cells - cells.min(axis=0)), stem, tmc3.LIDAR)
+    peer.encode()
+    return peer.encode, peer.decode, peer.stream.stat().st_size
 
 
 def command_line(scan: Path, folder: Path) -> None:
