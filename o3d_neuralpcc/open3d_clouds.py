@@ -72,7 +72,7 @@ def _legacy_from_cloud(cloud: Cloud) -> tuple[Any, list[str]]:
         elif name == "covariances":
             _fill_matrices(pointcloud.covariances, values)
         else:
-            setattr(pointcloud, name, _vectors(_unit_colors(values) if name == "colors" else values))
+            setattr(pointcloud, name, _vectors(unit_colors(values) if name == "colors" else values))
     return pointcloud, left_out
 
 
@@ -90,13 +90,13 @@ def _fill_matrices(matrices: Any, values: np.ndarray) -> None:
 
 
 def _as_bytes(colors: np.ndarray) -> np.ndarray:
-    """uint8 colours if `_unit_colors` turns them back into these bit for bit, and otherwise these."""
+    """uint8 colours if `unit_colors` turns them back into these bit for bit, and otherwise these."""
     with np.errstate(all="ignore"):
         levels = (colors * 255 + 0.5).astype(np.uint8)
-    return levels if np.array_equal(_unit_colors(levels).view(np.int64), colors.view(np.int64)) else colors
+    return levels if np.array_equal(unit_colors(levels).view(np.int64), colors.view(np.int64)) else colors
 
 
-def _unit_colors(colors: np.ndarray) -> np.ndarray:
+def unit_colors(colors: np.ndarray) -> np.ndarray:
     """Colours from 0 to 1. Many files use only 8 of their 16 bits, or keep 8-bit levels in float32."""
     if colors.dtype == np.float64:
         return colors

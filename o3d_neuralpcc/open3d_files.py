@@ -18,7 +18,7 @@ from o3d_neuralpcc.open3d_clouds import Kind, import_open3d
 from o3d_neuralpcc.options import prepare
 
 LEGACY_FORMATS = ("pcd", "ply", "pts", "xyz", "xyzn", "xyzrgb")
-TENSOR_FORMATS = (*LEGACY_FORMATS, "npz", "splat", "spz", "xyzi")
+TENSOR_FORMATS = (*LEGACY_FORMATS, "npz", "splat", "spz", "xyzd", "xyzi")
 
 
 def read(
@@ -64,7 +64,7 @@ def write(
             if "ascii" not in taken:
                 raise OptionError(f"write_ascii is set, but {foreign.name if foreign else formats.NATIVE} is binary")
             options = {"ascii": True, **options}
-        if compressed and "compressed" in taken:  # as in Open3D, it means nothing where there is no choice
+        elif compressed and "compressed" in taken:  # as in Open3D, it means nothing where there is no choice
             options = {"compressed": True, **options}
         if is_path and Path(name).is_file():
             prepare(cloud, **options)[1].allow_loss(_losses_by_overwriting(kind, name, format, cloud, options))

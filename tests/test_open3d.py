@@ -216,9 +216,9 @@ def test_failures_raise(tmp_path, pcd, helpers):
         helpers.write_point_cloud(tmp_path / "a.reno", np.zeros((1, 3)))
     with pytest.raises(npcc.OptionError, match=r"a\.reno.*npcc\.io"):
         npcc.write(tmp_path / "a.reno", pcd)
-    o3d.io.write_point_cloud(tmp_path / "a.pcd", pcd)
-    with pytest.raises(npcc.FormatError, match=r"a\.pcd.*o3d\.io"):
-        helpers.read_point_cloud(tmp_path / "a.pcd")
+    (tmp_path / "a.splat").write_bytes(bytes(32))
+    with pytest.raises(npcc.FormatError, match=r"a\.splat.*o3d\.t\.io"):
+        helpers.read_point_cloud(tmp_path / "a.splat")
 
 
 def test_colours_for_only_some_points_are_an_error(pcd):

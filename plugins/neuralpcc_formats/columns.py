@@ -52,6 +52,17 @@ def scatter(cloud: Cloud, spellings: Spellings) -> Table:
     return table
 
 
+def scatter_as_declared(cloud: Cloud, spellings: Spellings, declared: Mapping[str, np.dtype]) -> Table:
+    """`scatter`, and the columns that were widened to share a field get their own types back."""
+    table = scatter(cloud, spellings)
+    for names in spellings.values():
+        dtypes = {name: declared[name] for name in names if name in declared and name in table}
+        for name, dtype in dtypes.items():
+            if table[name].dtype == np.result_type(*dtypes.values()) and holds_exactly(dtype, table[name]):
+                table[name] = table[name].astype(dtype, copy=False)
+    return table
+
+
 def in_source_order(table: Mapping[str, Any], order: Sequence[str]) -> dict[str, Any]:
     """The entries that `order` names, in that order, and then the others."""
     return {name: table[name] for name in order if name in table} | dict(table)

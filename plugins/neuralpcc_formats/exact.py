@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+LARGEST_EXACT_INTEGER = 2**53 - 1
+"""In float64."""
+
 
 def equal_after_cast(dtype: DTypeLike, values: np.ndarray) -> np.ndarray:
     """Which values keep their value in `dtype`. NaN equals NaN, and -0 equals 0."""

@@ -12,6 +12,7 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from neuralpcc_formats.checks import require_size
 from neuralpcc_formats.columns import KNOWN_SPELLINGS, Table, gather, in_source_order, numbered_columns, scatter
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.contracts import FileFormat
@@ -142,10 +143,7 @@ def _read_array(file: IO[bytes], size: int) -> np.ndarray:
         shape, _, dtype = read_header(file, max_header_size=LONGEST_HEADER)
         if dtype.hasobject:
             raise FormatError("it holds pickled Python objects, which are not safe to load: save plain arrays")
-        expected = file.tell() + math.prod(shape) * dtype.itemsize
-        if size != expected:
-            fault = "cut short" if size < expected else "longer than its header says"
-            raise DamagedFileError(f"it is {fault}: expected {expected:,} bytes, found {size:,}")
+        require_size(file.tell() + math.prod(shape) * dtype.itemsize, size, "bytes")
         file.seek(0)
         return npy.read_array(file, allow_pickle=False, max_header_size=LONGEST_HEADER)
 

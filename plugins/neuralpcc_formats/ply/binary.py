@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from neuralpcc_formats.checks import require_end
 from neuralpcc_formats.ply.header import TYPES, Column, Element, Header
 from neuralpcc_formats.ply.lists import item_mask, padded_rows
 from o3d_neuralpcc.errors import DamagedFileError
@@ -18,8 +19,7 @@ def read_body(header: Header, data: bytes, offset: int) -> list[list[Column]]:
         _require(data, offset + sum(each.count * _shortest_row(each) for each in header.elements[index:]), header)
         columns, offset = _read_even_rows(header, element, data, offset) or _read_uneven(header, element, data, offset)
         tables.append(columns)
-    if data[offset:].strip(b" \t\r\n\0"):
-        raise DamagedFileError(f"it is longer than its header says: expected {offset:,} bytes, found {len(data):,}")
+    require_end(data, offset)
     return tables
 
 

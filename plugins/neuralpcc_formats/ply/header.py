@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neuralpcc_formats.checks import HEADER_TEXT, require_unique
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
 
 ASCII, LITTLE_ENDIAN, BIG_ENDIAN = "ascii", "binary_little_endian", "binary_big_endian"
 CORNER_LISTS = ("vertex_indices", "vertex_index")
+# Open3D divides colours by 255 whatever their type, so those of a legacy cloud get 8-bit levels too.
+LEVELLED_TYPES = (np.float64,)
 
 CLASSIC_TYPES: dict[str, np.dtype] = {
     "char": np.dtype("int8"),
@@ -27,8 +30,6 @@ TYPES: dict[str, np.dtype] = CLASSIC_TYPES | {
 }
 
 _COMMENT_KEYWORDS = ("comment", "obj_info")
-# Comments come in any encoding, and this carries their bytes through unchanged.
-_TEXT = ("utf-8", "surrogateescape")
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Header:
         lines = ["ply", f"format {self.encoding} 1.0", *_comment_lines(self.comments)]
         for element in self.elements:
             lines += [f"element {element.name} {element.count}", *(f"property {each}" for each in element.properties)]
-        return "\n".join([*lines, "end_header\n"]).encode(*_TEXT)
+        return "\n".join([*lines, "end_header\n"]).encode(*HEADER_TEXT)
 
 
 def parse_header(data: bytes, start: re.Match[bytes]) -> tuple[Header, int]:
@@ -98,7 +99,7 @@ def parse_header(data: bytes, start: re.Match[bytes]) -> tuple[Header, int]:
     comments: list[str] = []
     elements: list[Element] = []
     for raw_line in data[start.end() : end.start()].splitlines():
-        line = raw_line.decode(*_TEXT).lstrip()
+        line = raw_line.decode(*HEADER_TEXT).lstrip()
         match line.replace("\0", " ").split():
             case []:
                 pass
@@ -114,18 +115,10 @@ def parse_header(data: bytes, start: re.Match[bytes]) -> tuple[Header, int]:
                 raise FormatError(f"the header line {line[:80]!r} is not valid PLY")
     if encoding is None:
         raise FormatError("the header has no 'format' line")
-    _check_unique("element", (element.name for element in elements))
+    require_unique("element", (element.name for element in elements))
     for element in elements:
-        _check_unique(f"{element.name} property", (each.name for each in element.properties))
+        require_unique(f"{element.name} property", (each.name for each in element.properties))
     return Header(encoding, comments, [element for element in elements if element.properties]), end.end()
-
-
-def _check_unique(kind: str, names: Iterable[str]) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise FormatError(f"the header declares the {kind} {name!r} twice")
-        seen.add(name)
 
 
 def _comment_lines(comments: Iterable[str]) -> Iterator[str]:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from neuralpcc_formats.columns import Table, gather
+from neuralpcc_formats.levels import without_levels
+from neuralpcc_formats.notes import Note
 from neuralpcc_formats.ply import binary, text
-from neuralpcc_formats.ply.colors import without_levels
-from neuralpcc_formats.ply.header import ASCII, CORNER_LISTS, Column, Element, parse_header
+from neuralpcc_formats.ply.header import ASCII, CORNER_LISTS, LEVELLED_TYPES, Column, Element, parse_header
 from neuralpcc_formats.ply.lists import item_mask, lengths_name
-from neuralpcc_formats.ply.notes import Note
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
 
@@ -30,7 +30,7 @@ def read_cloud(data: bytes, start: re.Match[bytes]) -> Cloud:
             if note.element == element.name:
                 table = note.restore(table)
         if element.name == "vertex":
-            vertices = without_levels(table)
+            vertices = without_levels(table, LEVELLED_TYPES)
         elif element.count and corners is not None:
             metadata["faces"] = _faces(columns[corners])
             if table:

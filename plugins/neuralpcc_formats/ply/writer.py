@@ -1,22 +1,22 @@
 """From a cloud to a PLY file's elements, laid out as its source was where that still fits."""
 
 import math
-import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
 
-from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter
+from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter_as_declared
 from neuralpcc_formats.exact import holds_exactly
+from neuralpcc_formats.levels import LEVELS, with_levels
+from neuralpcc_formats.notes import Note, column_loss
 from neuralpcc_formats.ply import binary, text
-from neuralpcc_formats.ply.colors import LEVELS, with_levels
 from neuralpcc_formats.ply.header import (
     ASCII,
     BIG_ENDIAN,
     CLASSIC_TYPES,
     CORNER_LISTS,
+    LEVELLED_TYPES,
     LITTLE_ENDIAN,
     TYPES,
     Column,
@@ -25,15 +25,11 @@ from neuralpcc_formats.ply.header import (
     Property,
 )
 from neuralpcc_formats.ply.lists import item_mask, lengths_name
-from neuralpcc_formats.ply.notes import Note
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.errors import OptionError
 from o3d_neuralpcc.metadata import metadata_losses
 
 USUAL_SPELLINGS = {POSITIONS: ["x", "y", "z"], "colors": list(LEVELS), "normals": ["nx", "ny", "nz"]}
-# Open3D and others read a header line into 1,024 bytes, and a note spends up to 13 on each character of a name.
-LONGEST_NAME = 64
-NOT_IN_A_NAME = re.compile(r"[^!-~]")
 # For the dtypes that PLY lacks, by kind.
 STAND_IN_TYPES = {"b": ("uchar",), "i": ("int", "double"), "u": ("uint", "double"), "f": ("float", "double")}
 
@@ -47,10 +43,8 @@ def losses(cloud: Cloud) -> dict[str, str]:
 
     def check(key: str, element: str, name: str, values: np.ndarray) -> None:
         source = declared.get(element, {}).get(name)
-        if _scalar_type(values, source) is None:
-            found[key] = f"it has no type that holds these {values.dtype} values"
-        elif source is None and (len(name) > LONGEST_NAME or 0 in values.shape[1:]):
-            found[key] = f"a field needs a name of at most {LONGEST_NAME} characters, and a value in each row"
+        if why := column_loss(name, values, _scalar_type(values, source) is not None, source is not None):
+            found[key] = why
 
     for field, values in {POSITIONS: cloud.positions, **cloud.attributes}.items():
         check(field, "vertex", spellings.get(field, [field])[0], values)
@@ -88,7 +82,7 @@ def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None, big_endian: bo
         parts[name] = in_source_order(columns, list(source))
         count = max(len(column.values) for _, column in columns.values())
         elements[name] = Element(name, count, [each for each, _ in parts[name].values()])
-        comments += map(str, notes)
+        comments += (note.comment("comment") for note in notes)
 
     header = Header(encoding, comments, list(elements.values()))
     file.write(header.to_bytes())
@@ -129,16 +123,9 @@ def _spellings(cloud: Cloud) -> Spellings:
 
 
 def _vertex_table(cloud: Cloud, declared: Declared) -> Table:
-    """The columns of the vertices. Those that were widened to share a field get their own types back."""
-    spellings = _spellings(cloud)
-    table = scatter(cloud, spellings)
-    for names in spellings.values():
-        dtypes = {name: TYPES[declared[name].type] for name in names if name in declared and name in table}
-        for name, dtype in dtypes.items():
-            if table[name].dtype == np.result_type(*dtypes.values()) and holds_exactly(dtype, table[name]):
-                table[name] = table[name].astype(dtype, copy=False)
+    table = scatter_as_declared(cloud, _spellings(cloud), {name: TYPES[each.type] for name, each in declared.items()})
     had_floats = any(TYPES[declared[name].type].kind == "f" for name in LEVELS if name in declared)
-    return table if had_floats else with_levels(table)
+    return table if had_floats else with_levels(table, LEVELLED_TYPES)
 
 
 def _scalar_type(values: np.ndarray, source: Property | None) -> str | None:
@@ -155,16 +142,13 @@ def _scalar_columns(element: str, fields: Table, declared: Declared, lists: Colu
     """`lists`, then a property for each value in a row of each field; and the notes that put the fields together."""
     columns, notes = dict(lists), []
     for name, values in fields.items():
-        stem = name if name in declared else NOT_IN_A_NAME.sub("_", name) or "_"
-        note = Note(element, name, stem, values.dtype.name, values.shape[1:])
-        while any(each in columns or (each in fields and each != name) for each in note.property_names()):
-            note = replace(note, stem=note.stem + "_")
+        note = Note.of(element, name, fields, declared, columns)
         type_name = _scalar_type(values, declared.get(name))
         assert type_name, "`losses` has refused such a field"
-        if note.property_names() != [name] or TYPES[type_name] != values.dtype:
+        if note.scalar_names() != [name] or TYPES[type_name] != values.dtype:
             notes.append(note)
         stored = values.astype(TYPES[type_name], copy=False).reshape(len(values), math.prod(note.shape))
-        for each, column in zip(note.property_names(), stored.T, strict=True):
+        for each, column in zip(note.scalar_names(), stored.T, strict=True):
             columns[each] = Property(each, type_name), Column(column)
     return columns, notes
 
