@@ -1,4 +1,4 @@
-"""File formats: KITTI and nuScenes scans, LAS and LAZ, PCD, PLY, and NumPy arrays."""
+"""File formats: KITTI and nuScenes scans, LAS and LAZ, PCD, PLY, text, and NumPy arrays."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,8 @@ from neuralpcc_formats.las import LasFormat
 from neuralpcc_formats.numpy_files import NpyFormat, NpzFormat
 from neuralpcc_formats.pcd import PcdFormat
 from neuralpcc_formats.ply import PlyFormat
+from neuralpcc_formats.text import TextFormat
+from neuralpcc_formats.text.kinds import KINDS
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.hookspecs import hookimpl
 
@@ -15,3 +17,5 @@ from o3d_neuralpcc.hookspecs import hookimpl
 def register_formats(register: Callable[[FileFormat], None]) -> None:
     for file_format in (KittiFormat(), LasFormat(), PcdFormat(), PlyFormat(), NpyFormat(), NpzFormat()):
         register(file_format)
+    for kind in KINDS:
+        register(TextFormat(kind))

@@ -1,11 +1,16 @@
-"""Whether a file is what its header says."""
+"""Whether a file is what its header says, and fits in a table."""
 
 from collections.abc import Iterable
+
+import numpy as np
 
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
 
 # Comments come in any encoding, and this carries their bytes through unchanged.
 HEADER_TEXT = ("utf-8", "surrogateescape")
+# One long list among many short ones must not make a small file fill the memory.
+MOST_PADDING_FACTOR = 256
+ALWAYS_ALLOWED_ITEMS = 2**24
 
 
 def require_size(expected: int, found: int, unit: str) -> None:
@@ -26,3 +31,10 @@ def require_unique(kind: str, names: Iterable[str]) -> None:
         if name in seen:
             raise FormatError(f"the header declares the {kind} {name!r} twice")
         seen.add(name)
+
+
+def require_even(lengths: np.ndarray, kind: str, unit: str) -> None:
+    """Before rows of these lengths are padded to the longest."""
+    width = int(lengths.max(initial=0))
+    if width * len(lengths) > max(ALWAYS_ALLOWED_ITEMS, MOST_PADDING_FACTOR * (int(lengths.sum()) + len(lengths))):
+        raise FormatError(f"its {kind} are too uneven for a table: one of {len(lengths):,} has {width:,} {unit}")

@@ -4,13 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from neuralpcc_formats.checks import require_even
 from neuralpcc_formats.columns import unused_name
 from neuralpcc_formats.ply.header import Property
-from o3d_neuralpcc.errors import FormatError
-
-# One long list among many short ones must not make a small file fill the memory.
-MOST_PADDING_FACTOR = 256
-ALWAYS_ALLOWED_ITEMS = 2**24
 
 
 def lengths_name(name: str, properties: Iterable[Property]) -> str:
@@ -25,10 +21,8 @@ def item_mask(lengths: np.ndarray, width: int) -> np.ndarray:
 
 def padded_rows(source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, stride: int = 1) -> np.ndarray:
     """Row i holds `lengths[i]` items of `source`, from `starts[i]` in steps of `stride`, and then zeros."""
-    width = int(lengths.max(initial=0))
-    if width * len(lengths) > max(ALWAYS_ALLOWED_ITEMS, MOST_PADDING_FACTOR * (int(lengths.sum()) + len(lengths))):
-        raise FormatError(f"its lists are too uneven to hold as a table: one of {len(lengths):,} has {width:,} items")
-    present = item_mask(lengths, width)
+    require_even(lengths, "lists", "items")
+    present = item_mask(lengths, int(lengths.max(initial=0)))
     rows, places = np.nonzero(present)
     padded = np.zeros(present.shape, source.dtype)
     padded[present] = source[starts[rows] + places * stride]

@@ -1,0 +1,88 @@
+"""Finds, in a file's first lines, the titles, the header, the first row and the separator."""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+
+from neuralpcc_formats.text.cells import SEPARATORS, Separator, count_numbers, is_comment, is_empty, is_number, split
+from neuralpcc_formats.text.labels import find_axes, split_labels
+from o3d_neuralpcc.errors import FormatError
+
+SAMPLED_ROWS = 32
+MOST_OPENING_LINES = 1000
+
+
+@dataclass(frozen=True)
+class Opening:
+    titles: dict[int, str]
+    """The lines before the first row that are not empty, by index. The header is one of them."""
+    start: int
+    """The index of the first row."""
+    separator: Separator
+    sample: list[list[str]]
+    """The cells of the first rows."""
+    width: int
+    """Of most of those."""
+    labels: list[str]
+    """Of a header that names the coordinates, if there is one."""
+
+
+def find_opening(lines: list[str]) -> Opening:
+    filled = ((index, line) for index, line in enumerate(lines) if not is_empty(line))
+    titles: dict[int, str] = {}
+    start, is_past_header = len(lines), False
+    for (index, line), (_, following) in itertools.pairwise(itertools.chain(filled, [(0, "")])):
+        if _is_first_row(line, following, is_past_header):
+            start = index
+            break
+        titles[index] = line
+        is_past_header = is_past_header or (not is_comment(line) and bool(_header_labels(line)))
+        if len(titles) > MOST_OPENING_LINES:
+            raise FormatError(f"it has no coordinates: none of its first {MOST_OPENING_LINES:,} lines is a row")
+
+    rows = (line for line in lines[start:] if not is_empty(line) and not is_comment(line))
+    sampled = list(itertools.islice(rows, SAMPLED_ROWS)) or lines[start : start + 1]
+    separator = _separator(sampled[0], list(titles.values())) if sampled else None
+    sample = [split(line, separator) for line in sampled]
+    width = max(
+        (widths := Counter(len(cells) for cells in sample if len(cells) > 1)), key=widths.__getitem__, default=0
+    )
+    for line in reversed(titles.values()):
+        labels = _header_labels(line, separator)
+        # A comment may just mention x and y.
+        if labels and (not is_comment(line) or width in (0, len(labels))):
+            return Opening(titles, start, separator, sample, width, labels)
+    return Opening(titles, start, separator, sample, width, [])
+
+
+def _is_first_row(line: str, following: str, is_past_header: bool) -> bool:
+    """A damaged row has to count too, so that it is reported and not skipped as a title."""
+    if is_comment(line):
+        return False
+    separator = _separator(line, [])
+    cells = split(line, separator)
+    numbers = count_numbers(cells)
+    if is_past_header and len(cells) > 1:
+        return numbers > 0  # and not a line of units
+    if len(cells) == len(split(following, separator)) and 2 * numbers > len(cells) > 1:
+        return True
+    filled = list(filter(None, cells))
+    return len(filled) > 1 and all(map(is_number, filled[:2]))
+
+
+def _separator(row: str, titles: list[str]) -> Separator:
+    """The one that fits a header, and otherwise gives the most numbers and the fewest other cells."""
+
+    def merit(separator: Separator) -> tuple[bool, int, int, bool]:
+        cells = split(row, separator)
+        numbers, headers = count_numbers(cells), (split_labels(title, separator) for title in titles)
+        fits = numbers > 1 and any(len(labels) == len(cells) and find_axes(labels) for labels in headers)
+        return fits, numbers, -len(cells), fits and separator is not None
+
+    return max(SEPARATORS, key=merit)
+
+
+def _header_labels(line: str, first: Separator = None) -> list[str]:
+    """A header may have another separator than the rows."""
+    candidates = (split_labels(line, separator) for separator in dict.fromkeys((first, *SEPARATORS)))
+    return next(filter(find_axes, candidates), [])

@@ -1,0 +1,99 @@
+"""From a text file to a cloud."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neuralpcc_formats.checks import require_unique
+from neuralpcc_formats.columns import Table, gather, numbered_columns, unused_name
+from neuralpcc_formats.text.cells import INTEGER
+from neuralpcc_formats.text.dialects import find_dialect
+from neuralpcc_formats.text.kinds import Kind
+from neuralpcc_formats.text.labels import find_axes, grouped, unescaped
+from neuralpcc_formats.text.opening import Opening, find_opening
+from neuralpcc_formats.text.rows import Dialect, Rows, stated_count
+from neuralpcc_formats.text.values import as_colors, as_integers, from_words, is_too_long
+from o3d_neuralpcc.cloud import Cloud
+from o3d_neuralpcc.errors import FormatError, OptionError
+
+BLOCK_CHARACTERS = 2**18
+
+
+def read_cloud(
+    kind: Kind,
+    data: bytes,
+    name: str,
+    columns: str | Sequence[str] | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> Cloud:
+    blocks = _blocks(data, encoding)
+    lines = next(blocks, [])
+    opening = find_opening(lines)
+    if not opening.sample and next(blocks, None):
+        raise FormatError(f"it has no coordinates: none of its first {len(lines):,} lines is a row")
+    dialect = find_dialect(kind, opening, lines, columns, decimal)
+    table = grouped(_read_table(data, encoding, opening, dialect, name))
+
+    axes = find_axes(dialect.labels)
+    axis_of = {label: axis for axis, label in axes.items() if axis not in table}
+    names = [axis_of.get(label) or unescaped(label) for label in table]
+    require_unique("column", names)
+    positions, attributes, spellings = gather(dict(zip(names, table.values(), strict=True)))
+    if "colors" in attributes:
+        attributes["colors"] = as_colors(attributes["colors"], are_fractions=kind.needs == "colors")
+    if "normals" in spellings:
+        attributes["normals"] = attributes["normals"].astype(np.float64, copy=False)
+    source = {"has_header": bool(opening.labels or columns), "order": names, "spellings": spellings, "axes": axes}
+    return Cloud(positions.astype(np.float64, copy=False), attributes, metadata={kind.name: source})
+
+
+def _blocks(data: bytes, encoding: str, skipped: int = 0) -> Iterator[list[str]]:
+    """The lines after those skipped, as many at a time as stay in the CPU's cache."""
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding, errors="backslashreplace")
+        for _ in range(skipped):
+            text.readline()
+        while block := text.read(BLOCK_CHARACTERS) + text.readline():
+            yield block.removesuffix("\n").split("\n")
+    except (LookupError, TypeError, UnicodeError) as error:
+        raise OptionError(f"it cannot be read with encoding={encoding!r}: {error}") from None
+
+
+def _read_table(data: bytes, encoding: str, opening: Opening, dialect: Dialect, name: str) -> Table:
+    def read(verbatim: frozenset[int]) -> tuple[Rows, list[np.ndarray]]:
+        stated = [count for count in map(stated_count, opening.titles.values()) if count is not None]
+        rows = Rows(replace(dialect, verbatim=verbatim), [(0, count) for count in stated if dialect.has_counts])
+        return rows, rows.read(_blocks(data, encoding, opening.start), opening.start + 1)
+
+    rows, columns = read(dialect.verbatim)
+    axes = find_axes(dialect.labels).values()
+    first_row = zip(dialect.labels, opening.sample[0] if opening.sample else [], strict=False)
+    whole = {at for at, (label, cell) in enumerate(first_row) if label not in axes and INTEGER.fullmatch(cell)}
+    if too_long := {index for index in whole - dialect.verbatim if is_too_long(columns[index])}:
+        rows, columns = read(dialect.verbatim | too_long)
+
+    table: Table = {}
+    for index, (label, values) in enumerate(zip(dialect.labels, columns, strict=True)):
+        if index not in rows.dialect.verbatim:
+            table[label] = as_integers(values) if index in whole else values
+        elif label or any(map(str.strip, values)):
+            label = label or unused_name(*numbered_columns([index]), taken=dialect.labels)
+            table[label] = from_words(values, dialect.decimal) if len(values) else np.empty(0)
+    if rows.oddities:
+        warnings.warn(f"{name or 'the data'}: {'; '.join(rows.oddities[:3])}", stacklevel=2)
+    return table | _surplus_columns(rows)
+
+
+def _surplus_columns(rows: Rows) -> Table:
+    if not rows.surplus:
+        return {}
+    labels = rows.dialect.labels
+    surplus = np.full((max(len(values) for _, _, values in rows.surplus), rows.total), np.nan)
+    for row, _, values in rows.surplus:
+        surplus[: len(values), row] = values
+    names = [unused_name(each, labels) for each in numbered_columns(range(len(labels), len(labels) + len(surplus)))]
+    return dict(zip(names, surplus, strict=True))
