@@ -6,8 +6,19 @@ from typing import TYPE_CHECKING, Any
 from o3d_neuralpcc import process  # noqa: F401 (it notes which process imported the package)
 from o3d_neuralpcc.api import decode, encode, info, open_reader, open_writer, read, write
 from o3d_neuralpcc.cloud import Cloud, Lattice
-from o3d_neuralpcc.errors import DamagedFileError, Error, FormatError, LossError, LossWarning, OptionError, PluginError
+from o3d_neuralpcc.errors import (
+    DamagedFileError,
+    DamageWarning,
+    Error,
+    FormatError,
+    LossError,
+    LossWarning,
+    OptionError,
+    PluginError,
+)
 from o3d_neuralpcc.hookspecs import hookimpl
+from o3d_neuralpcc.sequences.reader import open_sequence
+from o3d_neuralpcc.sequences.writer import open_sequence_writer, write_sequence
 
 if TYPE_CHECKING:
     from o3d_neuralpcc import io, t
@@ -15,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Cloud",
+    "DamageWarning",
     "DamagedFileError",
     "Error",
     "FormatError",
@@ -29,11 +41,14 @@ __all__ = [
     "info",
     "io",
     "open_reader",
+    "open_sequence",
+    "open_sequence_writer",
     "open_writer",
     "patch_open3d",
     "read",
     "t",
     "write",
+    "write_sequence",
 ]
 
 

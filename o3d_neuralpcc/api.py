@@ -102,7 +102,10 @@ def decode(data: bytes | bytearray | memoryview, **options: Any) -> Cloud:
 
 
 def info(source: files.Source, *, format: str | None = None, **options: Any) -> Summary:
-    """Describe a file: its points, fields, bounds and metadata, and for `.reno`, without decoding, its streams."""
+    """Describe a file: its points, fields, bounds and metadata, and for `.reno`, without decoding, its streams.
+
+    Damage to a sequence is listed in the result, and raises only if no frame can be found.
+    """
     name = files.name_of(source)
     with files.reading(source) as file:
         if foreign := formats.format_to_read(file, name, format):

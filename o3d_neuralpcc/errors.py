@@ -38,6 +38,10 @@ class LossWarning(UserWarning):
     """The object returned holds less than the file does."""
 
 
+class DamageWarning(UserWarning):
+    """A sequence is damaged or was cut off, though what was asked for could be read."""
+
+
 @contextlib.contextmanager
 def naming(filename: str | None) -> Iterator[None]:
     """Make every `Error` that leaves the block name this file, unless it already names one."""
@@ -45,6 +49,16 @@ def naming(filename: str | None) -> Iterator[None]:
         yield
     except Error as error:
         error.filename = error.filename or filename
+        raise
+
+
+@contextlib.contextmanager
+def naming_frame(number: int, name: str) -> Iterator[None]:
+    """Put a sequence's frame before the cause of every `Error` that leaves the block."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"frame {number:,}{f' ({name!r})' if name else ''}: {Exception.__str__(error)}",)
         raise
 
 

@@ -5,7 +5,8 @@ import errno
 import io
 import os
 import stat
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +14,9 @@ from o3d_neuralpcc.errors import OptionError, naming
 
 Target = str | os.PathLike[str] | BinaryIO
 Source = Target | bytes | bytearray | memoryview
+
+_PIPE_BLOCK_BYTES = 2**16
+_FILE_BLOCK_BYTES = 2**20
 
 
 def name_of(place: Source) -> str:
@@ -22,35 +26,126 @@ def name_of(place: Source) -> str:
 
 
 @contextlib.contextmanager
-def reading(source: Source) -> Iterator[BinaryIO]:
-    """Yield the rest of the source as a seekable file at 0. Errors in the block name the source."""
-    with naming(name_of(source)), contextlib.ExitStack() as stack:
+def opened(source: Source) -> Iterator[BinaryIO]:
+    """Yield the rest of the source: as a pipe if it is one, and otherwise as a seekable file at 0."""
+    with contextlib.ExitStack() as stack:
         if isinstance(source, str | os.PathLike):
             file: BinaryIO = stack.enter_context(Path(source).open("rb"))
         elif isinstance(source, bytes | bytearray | memoryview):
             file = io.BytesIO(source)
         else:
             file = _binary(source, "read")
-        if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
-            file = io.BytesIO(file.read())
-            file.name = name_of(source)
-        yield file
+        yield _in_memory(file) if is_seekable(file) and file.tell() else file
+
+
+@contextlib.contextmanager
+def reading(source: Source) -> Iterator[BinaryIO]:
+    """Yield the rest of the source as a seekable file at 0. Errors in the block name the source."""
+    with naming(name_of(source)), opened(source) as file:
+        yield file if is_seekable(file) else _in_memory(file)
+
+
+def is_seekable(file: BinaryIO) -> bool:
+    return hasattr(file, "seekable") and file.seekable()
+
+
+def arriving_blocks(pipe: BinaryIO) -> Iterator[bytes]:
+    """The rest of a pipe, without waiting for more than it has."""
+    read = getattr(pipe, "read1", pipe.read)
+    while block := read(_PIPE_BLOCK_BYTES):
+        yield block
+
+
+class RandomAccess:
+    """Reads parts of a seekable file, for several threads at once, and where the system allows for forked processes."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self._has_descriptor = hasattr(os, "pread") and type(file) is io.BufferedReader and type(file.raw) is io.FileIO
+        self.size = file.seek(0, io.SEEK_END)
+
+    def blocks(self, start: int, end: int) -> Iterator[bytes]:
+        for place in range(start, min(end, self.size), _FILE_BLOCK_BYTES):
+            yield self._read(place, min(end - place, _FILE_BLOCK_BYTES))
+
+    def _read(self, start: int, size: int) -> bytes:
+        if self._has_descriptor:  # forked processes share the file's position, which this leaves alone
+            return os.pread(self._file.fileno(), size, start)
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
 
 
 @contextlib.contextmanager
 def writing(target: Target) -> Iterator[BinaryIO]:
     """Yield an empty, seekable file. The target gets its content only if the block succeeds."""
     with naming(name_of(target)), contextlib.ExitStack() as stack:
-        if not isinstance(target, str | os.PathLike):
-            stream = _binary(target, "write")
-        elif Path(target).exists() and not Path(target).is_file():  # a pipe or a device cannot be replaced
-            stream = stack.enter_context(Path(target).open("wb"))
-        else:
-            yield stack.enter_context(_replacing(Path(target)))
+        if (stream := _stream(target, stack)) is None:
+            yield stack.enter_context(_replacing(Path(name_of(target))))
             return
         buffer = io.BytesIO()
         yield buffer
         stream.write(buffer.getvalue())
+
+
+@contextlib.contextmanager
+def recording(target: Target, atomic: bool) -> Iterator[Callable[[bytes], None]]:
+    """Yield a function that appends to the target at once. What it has appended outlasts a failure.
+
+    A path is replaced when the first bytes are whole or, if `atomic`, when the block succeeds.
+    """
+    name = name_of(target)
+    with naming(name), contextlib.ExitStack() as stack:
+        stream, final = _stream(target, stack), Path(os.path.realpath(name))
+        draft = stack.enter_context(contextlib.ExitStack())
+        file = draft.enter_context(_replacing(Path(name))) if stream is None else stream
+        is_waiting = is_growing = stream is None and not atomic
+
+        def append(data: bytes) -> None:
+            nonlocal file, is_waiting
+            with _blaming(name):
+                file.write(data)
+                getattr(file, "flush", tuple)()
+                if is_waiting:
+                    draft.close()
+                    file, is_waiting = final.open("ab"), False
+                    stack.callback(_close_quietly, file)
+
+        yield append
+        if is_growing:
+            with _blaming(name):
+                os.fsync(file.fileno())
+
+
+def _in_memory(file: BinaryIO) -> BinaryIO:
+    copy = io.BytesIO(file.read())
+    copy.name = name_of(file)
+    return copy
+
+
+def _stream(target: Target, stack: contextlib.ExitStack) -> BinaryIO | None:
+    """The target if it is an open file, or a pipe or a device, which cannot be replaced."""
+    if not isinstance(target, str | os.PathLike):
+        return _binary(target, "write")
+    path = Path(target)
+    return stack.enter_context(path.open("wb")) if path.exists() and not path.is_file() else None
+
+
+def _close_quietly(file: BinaryIO) -> None:
+    """All was flushed, or that failed and has been raised."""
+    with contextlib.suppress(OSError):
+        file.close()
+
+
+@contextlib.contextmanager
+def _blaming(name: str, draft: str | None = None) -> Iterator[None]:
+    """Make the system's errors name this file, if they name none or its draft."""
+    try:
+        yield
+    except OSError as error:
+        if name and error.errno and error.filename in (None, draft):
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
 
 
 def _binary(file: BinaryIO, method: str) -> BinaryIO:
@@ -64,19 +159,16 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     final = Path(os.path.realpath(path))  # a link keeps pointing at the file
     draft = final.with_name(f".{os.urandom(6).hex()}.part")
     try:
-        if final.exists() and not os.access(final, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        with draft.open("x+b") as file:
-            if final.exists():
-                draft.chmod(stat.S_IMODE(final.stat().st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(final)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
+        with _blaming(str(path), str(draft)):
+            if final.exists() and not os.access(final, os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+            with draft.open("x+b") as file:
+                if final.exists():
+                    draft.chmod(stat.S_IMODE(final.stat().st_mode))
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(final)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

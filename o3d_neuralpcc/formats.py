@@ -29,12 +29,7 @@ def format_to_read(file: BinaryIO, name: str, format: str | None) -> FileFormat 
 
 def format_to_write(name: str, format: str | None, is_path: bool) -> FileFormat | None:
     """The format named, or else told by the suffix. None stands for `.reno`, which an open file gets by default."""
-    try:
-        return _named_format(name, format)
-    except FormatError:
-        if is_path or format is not None:
-            raise
-        return None
+    return _named_format(name, format) if is_path or format is not None else format_by_suffix(name)
 
 
 def name_for(foreign: FileFormat, name: str, format: str | None) -> str:
@@ -78,16 +73,36 @@ def is_filler(cloud: Cloud, field: str) -> bool:
     return is_fixed and not cloud.attributes[field].any()
 
 
+def known_suffix(name: str) -> str:
+    """The longest suffix of a format that the name ends in, in lower case, or ""."""
+    return max((suffix for suffix in _by_suffix() if name.lower().endswith(suffix)), key=len, default="")
+
+
+def format_by_suffix(name: str) -> FileFormat | None:
+    """None for `.reno`, and for an unknown suffix."""
+    return _by_suffix().get(known_suffix(name))
+
+
+def suffix_for(format: str) -> str:
+    """For files of a format that is given by its name or by one of its suffixes."""
+    foreign = _named_format("", format)
+    return known_suffix(f".{format}") or (foreign.suffixes[0] if foreign else f".{NATIVE}")
+
+
+def listed_suffixes() -> str:
+    return ", ".join(sorted(_by_suffix()))
+
+
+def _by_suffix() -> dict[str, FileFormat | None]:
+    return {**{suffix: each for each in installed().formats.all() for suffix in each.suffixes}, f".{NATIVE}": None}
+
+
 def _named_format(name: str, format: str | None) -> FileFormat | None:
-    formats = installed().formats.all()
-    by_suffix: dict[str, FileFormat | None] = {suffix: each for each in formats for suffix in each.suffixes}
-    by_suffix[f".{NATIVE}"] = None
-    for candidate in formats:
+    for candidate in installed().formats.all():
         if candidate.name == format:
             return candidate
-    spelling = (name if format is None else f".{format}").lower()
-    if suffixes := [suffix for suffix in by_suffix if spelling.endswith(suffix)]:
-        return by_suffix[max(suffixes, key=len)]
+    if suffix := known_suffix(name if format is None else f".{format}"):
+        return _by_suffix()[suffix]
     what = "the format is unknown" if format is None else f"the format {format!r} is unknown"
     failed = "".join(f"; the plugin {plugin!r} failed to load" for plugin in installed().broken)
-    raise FormatError(f"{what} (known: {', '.join(sorted(by_suffix))}){failed}")
+    raise FormatError(f"{what} (known: {listed_suffixes()}){failed}")

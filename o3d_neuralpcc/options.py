@@ -74,7 +74,7 @@ def prepare(
         precision=_precision(precision, cloud),
         keep_order=bool(keep_order and not merge),
         merge=bool(merge),
-        drop=_names("drop", drop) if drop is not None else (),
+        drop=listed_names("drop", drop) if drop is not None else (),
         geometry=None if geometry == AUTO else geometry,
         codecs={name: codec for name, codec in named.items() if codec != AUTO},
         extra=given(extra),
@@ -105,7 +105,7 @@ def chosen_fields(fields: Names | None, attributes: Collection[str]) -> list[str
     """The attributes that `fields` names, in the cloud's order."""
     if fields is None:
         return list(attributes)
-    names = [name for name in _names("fields", fields) if name != POSITIONS]
+    names = [name for name in listed_names("fields", fields) if name != POSITIONS]
     _require_fields(names, attributes)
     return [name for name in attributes if name in names]
 
@@ -136,7 +136,7 @@ def _floats(values: Any) -> np.ndarray:
         return np.array(np.nan)  # which every check then refuses
 
 
-def _names(option: str, names: Names) -> tuple[str, ...]:
+def listed_names(option: str, names: Names) -> tuple[str, ...]:
     listed = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     if not all(isinstance(name, str) for name in listed):
         raise OptionError(f"{option} must be a name or a list of names, not {names!r}")

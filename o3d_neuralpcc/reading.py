@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from o3d_neuralpcc import formats
 from o3d_neuralpcc.cloud import Cloud, joined
 from o3d_neuralpcc.container import schema
+from o3d_neuralpcc.container.stores import only_cloud
 from o3d_neuralpcc.contracts import ChunkedFormat, RowReader
 from o3d_neuralpcc.errors import OptionError, naming
 from o3d_neuralpcc.options import Names, box_of, chosen_fields, given, require_taken, workers_of
@@ -50,7 +51,7 @@ class Reader:
         if foreign is None:
             from o3d_neuralpcc.pipeline.decoder import ContainerDecoder
 
-            self._points = ContainerDecoder(file, fields, box, workers, options)
+            self._points = ContainerDecoder(only_cloud(file), fields, box, workers, options)
         else:
             require_taken(options, foreign.read_options, f"the reader of {foreign.name} files")
             name = formats.name_for(foreign, name, format)

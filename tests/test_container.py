@@ -55,7 +55,7 @@ def test_trailing_data_raises(data):
 
 
 @pytest.mark.parametrize(
-    "order", [[0, 2, 1, 3, 4], [0, 1, 3, 2, 4], [0, 1, 3, 4], [0, 1, 1, 3, 4], [3, 0, 1, 2, 4], [4]]
+    "order", [[0, 2, 1, 3, 4], [0, 1, 3, 2, 4], [0, 1, 3, 4], [0, 1, 1, 3, 4], [3, 0, 1, 2, 4], [0, 3, 1, 2, 4], [4]]
 )
 def test_moved_or_missing_records_raise(data, order):
     parts = split(data)

@@ -7,9 +7,13 @@ import numpy as np
 
 from o3d_neuralpcc import api
 from o3d_neuralpcc.cli.arguments import add_columns
+from o3d_neuralpcc.cli.frame_lists import frames_text, runs_text
 from o3d_neuralpcc.cli.terminal import say, say_table, size_text
 from o3d_neuralpcc.container.schema import Component
-from o3d_neuralpcc.summary import Summary
+from o3d_neuralpcc.errors import DamagedFileError
+from o3d_neuralpcc.summary import SIDE_INFORMATION, Summary
+
+_MOST_DAMAGE_LINES = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    damaged = []
     for number, path in enumerate(arguments.files):
         summary = api.info(path, columns=arguments.columns)
         if number:
@@ -26,13 +31,23 @@ def run(arguments: argparse.Namespace) -> None:
         if summary.streams:
             say()
             say_table([("stream", "size", "codec", "entropy coder", "models"), *_streams(summary)])
+        if summary.parts.keys() - {SIDE_INFORMATION, *(", ".join(stream.fields) for stream in summary.streams)}:
+            say()
+            say_table([("part", "size"), *((name, size_text(n, summary.count)) for name, n in summary.parts.items())])
+        damaged += [str(path)] if summary.damage or summary.lost else []
+    if damaged:
+        raise DamagedFileError(f"{', '.join(damaged)}: damaged or cut short; converting to a folder rescues the rest")
 
 
 def _facts(summary: Summary) -> list[tuple[str, str]]:
     fields = [f"{name} ({' x '.join(map(str, (*shape, dtype)))})" for name, (dtype, shape) in summary.fields.items()]
     facts = [
         ("format", summary.format),
-        ("points", f"{summary.count:,}" + (f" in {summary.chunks:,} chunks" if summary.chunks > 1 else "")),
+        *_frames(summary),
+        (
+            "points",
+            f"{summary.count:,}" + (f" in {summary.chunks:,} chunks" if summary.chunks > summary.frames else ""),
+        ),
         ("size", size_text(summary.size, summary.count)),
         ("fields", ", ".join(fields)),
     ]
@@ -45,6 +60,17 @@ def _facts(summary: Summary) -> list[tuple[str, str]]:
     if summary.metadata:
         facts.append(("metadata", ", ".join(summary.metadata)))
     return facts
+
+
+def _frames(summary: Summary) -> list[tuple[str, str]]:
+    facts = []
+    if summary.frames > 1 or summary.damage:
+        groups = f"{len(summary.groups):,}: frames {runs_text(summary.groups)}"
+        facts += [("frames", f"{summary.frames:,}"), ("groups", groups if summary.groups else "none share state")]
+    facts += [("damage", text) for text in summary.damage[:_MOST_DAMAGE_LINES]]
+    if len(summary.damage) > _MOST_DAMAGE_LINES:
+        facts.append(("damage", f"and {len(summary.damage) - _MOST_DAMAGE_LINES:,} more"))
+    return [*facts, ("lost", frames_text(summary.lost))] if summary.lost else facts
 
 
 def _streams(summary: Summary) -> list[tuple[str, ...]]:

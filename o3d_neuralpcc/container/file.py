@@ -1,7 +1,8 @@
-"""A whole `.reno` file: written in one pass, and read chunk by chunk in any order."""
+"""One cloud as `.reno` records: written in one pass, and read chunk by chunk in any order."""
 
 import re
 import threading
+from dataclasses import replace
 from typing import BinaryIO
 
 from o3d_neuralpcc.container import records, schema
@@ -9,21 +10,31 @@ from o3d_neuralpcc.container.records import Kind, Record
 from o3d_neuralpcc.container.schema import Chunk, Header, IndexEntry
 from o3d_neuralpcc.errors import DamagedFileError
 
-_RECORD_ORDER = re.compile(rb"H(MC*|C*M?)I")
+_RECORD_ORDER = re.compile(rb"HC*M?I")
+
+States = dict[tuple[int, int], bytes]
+"""The shared states that a frame's streams bring, by the chunk's number and the stream's place in it."""
 
 
 class ContainerWriter:
-    """Writes to a file that need not be seekable."""
+    """Writes to a file that need not be seekable. Given `states`, it puts the streams' states there instead."""
 
-    def __init__(self, file: BinaryIO, header: Header) -> None:
-        self._file, self._header = file, header
+    def __init__(self, file: BinaryIO, header: Header, states: States | None = None) -> None:
+        self._file, self._header, self._states = file, header, states
         self._index: list[IndexEntry] = []
         body = header.pack()
         records.write_start(file)
         records.write_record(file, Kind.HEADER, body)
 
+    @property
+    def chunks(self) -> int:
+        return len(self._index)
+
     def add(self, streams: list[schema.Stream], entry: IndexEntry) -> None:
-        records.write_record(self._file, Kind.CHUNK, Chunk(len(self._index), entry.count, streams).pack(self._header))
+        if self._states is not None:
+            self._states |= {(self.chunks, place): each.shared for place, each in enumerate(streams) if each.shared}
+            streams = [replace(stream, shared=b"") for stream in streams]
+        records.write_record(self._file, Kind.CHUNK, Chunk(self.chunks, entry.count, streams).pack(self._header))
         self._index.append(entry)
 
     def finish(self, packed_metadata: bytes) -> None:
@@ -36,26 +47,30 @@ class ContainerWriter:
 class ContainerReader:
     """Checks the structure of a seekable file when it is opened, and each chunk when that is read."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._lock = file, threading.Lock()
+    def __init__(self, file: BinaryIO, states: States | None = None) -> None:
+        self._file, self._states, self._lock = file, states or {}, threading.Lock()
         found = list(records.find_records(file))
         if not _RECORD_ORDER.fullmatch(b"".join(record.kind.value for record in found)):
             raise DamagedFileError("the records are out of order")
         index, metadata = found[-1], [record for record in found if record.kind is Kind.METADATA]
-        self.size = index.end
         self._chunks = [record for record in found if record.kind is Kind.CHUNK]
         self.header = Header.unpack(self._body(found[0]))
         self.metadata = schema.unpack_metadata(self._body(metadata[0])) if metadata else {}
         self.index = schema.unpack_index(self._body(index), self.header)
         if len(self.index) != len(self._chunks):
             raise DamagedFileError(f"expected {len(self.index):,} chunks, found {len(self._chunks):,}")
+        self.count = sum(entry.count for entry in self.index)
 
     def chunk(self, number: int) -> Chunk:
         """Read a chunk. Several threads may do so at once."""
         chunk = Chunk.unpack(self._body(self._chunks[number]), self.header)
         if (chunk.number, chunk.count) != (number, self.index[number].count):
             raise DamagedFileError(f"chunk {number} does not match the index")
-        return chunk
+        streams = [
+            replace(stream, shared=self._states[number, place]) if (number, place) in self._states else stream
+            for place, stream in enumerate(chunk.streams)
+        ]
+        return replace(chunk, streams=streams)
 
     def _body(self, record: Record) -> bytes:
         with self._lock:

@@ -12,6 +12,7 @@ from o3d_neuralpcc.errors import DamagedFileError, FormatError
 
 MAGIC = b"\x89RENO"
 VERSION = 1
+START = MAGIC + bytes([VERSION])
 CHECKSUM_BYTES = 4
 
 
@@ -33,14 +34,14 @@ class Record:
 
 
 def write_start(file: BinaryIO) -> None:
-    file.write(MAGIC + bytes([VERSION]))
+    file.write(START)
 
 
 def write_record(file: BinaryIO, kind: Kind, body: bytes) -> None:
     prefix = Writer()
     prefix.raw(kind.value)
     prefix.unsigned(len(body))
-    for part in (prefix.finish(), body, _checksum(prefix.finish(), body)):
+    for part in (prefix.finish(), body, checksum(prefix.finish(), body)):
         file.write(part)
 
 
@@ -48,12 +49,12 @@ def find_records(file: BinaryIO) -> Iterator[Record]:
     """Step through a seekable file up to the index, which must end it, without reading the records' bodies."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
-    head = file.read(len(MAGIC) + 1)
+    head = file.read(len(START))
     if not MAGIC.startswith(head[: len(MAGIC)]):
         raise FormatError("not a .reno file: it does not start with the magic number")
     if head[len(MAGIC) :] not in (b"", bytes([VERSION])):
         raise FormatError(f"the .reno version is {head[-1]}, and this release reads version {VERSION}")
-    start = len(MAGIC) + 1
+    start = len(START)
     while True:
         _require(start + 2 + CHECKSUM_BYTES, size)
         file.seek(start)
@@ -78,12 +79,12 @@ def read_body(file: BinaryIO, record: Record) -> bytes:
     file.seek(record.start)
     prefix = file.read(record.body_start - record.start)
     body = file.read(record.end - CHECKSUM_BYTES - record.body_start)
-    if file.read(CHECKSUM_BYTES) != _checksum(prefix, body):
+    if file.read(CHECKSUM_BYTES) != checksum(prefix, body):
         raise DamagedFileError(f"the {record.kind.name.lower()} at byte {record.start:,} fails its checksum")
     return body
 
 
-def _checksum(prefix: bytes, body: bytes) -> bytes:
+def checksum(prefix: bytes, body: bytes) -> bytes:
     return zlib.crc32(body, zlib.crc32(prefix)).to_bytes(CHECKSUM_BYTES, "little")
 
 

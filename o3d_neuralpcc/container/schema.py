@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ MOST_MODELS = 255
 Layout = tuple[np.dtype, tuple[int, ...]]
 
 
+def layouts_of(cloud: Cloud) -> dict[str, Layout]:
+    fields = {POSITIONS: cloud.positions, **cloud.attributes}
+    return {name: (values.dtype, values.shape[1:]) for name, values in fields.items()}
+
+
 @dataclass(frozen=True)
 class Header:
     """The dtype and row shape of each field, `positions` first, and the cloud's lattice."""
@@ -35,9 +41,8 @@ class Header:
 
     @staticmethod
     def of(cloud: Cloud) -> "Header":
-        fields = {POSITIONS: cloud.positions, **cloud.attributes}
-        header = Header({name: (values.dtype, values.shape[1:]) for name, values in fields.items()}, cloud.lattice)
-        if len(fields) > MOST_FIELDS or header.most_chunk_rows == 0:
+        header = Header(layouts_of(cloud), cloud.lattice)
+        if len(header.layouts) > MOST_FIELDS or header.most_chunk_rows == 0:
             raise OptionError(f"a cloud may have {MOST_FIELDS:,} fields and {MOST_CHUNK_BYTES:,} bytes a point")
         return header
 
@@ -90,6 +95,16 @@ class Component:
     version: int
 
 
+class Link(IntEnum):
+    """How an attribute stream is tied to the same stream of other frames."""
+
+    NONE = 0
+    OPENS = 1
+    """It brings shared state."""
+    FOLLOWS = 2
+    """It needs the state and the decoded values of the frame before."""
+
+
 @dataclass(frozen=True)
 class Stream:
     """Some fields of one chunk, by one codec."""
@@ -105,6 +120,13 @@ class Stream:
     side: bytes
     """For positions: the grid, and whatever the codec's cells leave open."""
     payload: bytes
+    link: Link = Link.NONE
+    shared: bytes = b""
+    """The state that it brings."""
+
+    @property
+    def size(self) -> int:
+        return len(self.side) + len(self.shared) + len(self.payload)
 
 
 @dataclass(frozen=True)
@@ -132,7 +154,7 @@ class Chunk:
             for model in stream.models:
                 writer.block(bytes.fromhex(model))
             writer.raw(stream.checksum.to_bytes(4, "little"))
-            writer.block(stream.side)
+            writer.block(bytes([stream.link]) + stream.shared if stream.link else stream.side)
             writer.block(stream.payload)
         return writer.finish()
 
@@ -157,7 +179,12 @@ class Chunk:
             models = tuple(reader.block().hex() for _ in range(reader.unsigned(MOST_MODELS)))
             checksum = int.from_bytes(reader.raw(4), "little")
             side, payload = reader.block(), reader.block()
-            streams.append(Stream(fields, context, codec, entropy_coder, models, checksum, side, payload))
+            link, shared = Link.NONE, b""
+            if side and fields != (POSITIONS,):
+                if side[0] != Link.OPENS and side != bytes([Link.FOLLOWS]):
+                    raise DamagedFileError(f"a stream of chunk {number} has side data of no known kind")
+                link, shared, side = Link(side[0]), side[1:], b""
+            streams.append(Stream(fields, context, codec, entropy_coder, models, checksum, side, payload, link, shared))
         reader.finish()
         return Chunk(number, count, streams)
 

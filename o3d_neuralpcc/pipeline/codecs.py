@@ -74,7 +74,7 @@ def stored_bits(stream: Stream) -> int:
     """What differs between two streams of the same fields. In a tiny file, the names and hashes count."""
     names = [component.name for component in (stream.codec, stream.entropy_coder) if component]
     hash_bytes = sum(len(model) // 2 + 1 for model in stream.models)
-    return 8 * (len(stream.side) + len(stream.payload) + sum(len(name) + 1 for name in names) + hash_bytes)
+    return 8 * (stream.size + sum(len(name) + 1 for name in names) + hash_bytes)
 
 
 def find_recorded(table: Table[Any], recorded: Component) -> Any:

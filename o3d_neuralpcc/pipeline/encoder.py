@@ -1,20 +1,21 @@
 """From a cloud to a container."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
 from o3d_neuralpcc.cloud import POSITIONS, Cloud, Lattice
 from o3d_neuralpcc.container.file import ContainerWriter
-from o3d_neuralpcc.container.schema import Header, IndexEntry, Stream, pack_metadata
-from o3d_neuralpcc.contracts import AttributeCodec, AttributeJob, FileFormat, StreamPlan
-from o3d_neuralpcc.errors import PluginError
+from o3d_neuralpcc.container.schema import Header, IndexEntry, Stream, layouts_of, pack_metadata
+from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.options import Options
+from o3d_neuralpcc.pipeline.attributes import AttributeEncoder
 from o3d_neuralpcc.pipeline.boxes import bounds_of
-from o3d_neuralpcc.pipeline.codecs import LARGEST_EXCESS_BYTES, Candidates, job_basics, stream_of, waves
+from o3d_neuralpcc.pipeline.codecs import Candidates
 from o3d_neuralpcc.pipeline.geometry import GeometryEncoder
+from o3d_neuralpcc.pipeline.groups import Predecessors, Relay
 from o3d_neuralpcc.pipeline.placement import Placement, Rows, place_within, rounded_within, take_rows
 from o3d_neuralpcc.pipeline.points import Source
 from o3d_neuralpcc.pipeline.rows import batch_size, merged_rows, split
@@ -23,17 +24,21 @@ Part = tuple[Cloud, Rows, Placement | None]
 """The rows of a cloud that make one chunk, and the cloud's cells if `precision` has settled them."""
 
 
-def write_container(file: BinaryIO, cloud: Cloud, options: Options, return_order: bool = False) -> np.ndarray | None:
-    """Encode a cloud, and if asked return the source row of each stored point."""
+def write_container(
+    file: BinaryIO, cloud: Cloud, options: Options, return_order: bool = False, relay: Relay | None = None
+) -> np.ndarray | None:
+    """Encode a cloud, or with a `relay` a frame. If asked, return the source row of each stored point."""
     candidates = Candidates.of(options)
     cloud, placement, rows = apply_losses(cloud, options)
     header, metadata = Header.of(cloud), pack_metadata(cloud.metadata)
-    container = ContainerWriter(file, header)
+    container = ContainerWriter(file, header, relay.states if relay else None)
     chunks = split(cloud.positions, rows, header, options.keep_order)
+    if relay and not _may_join(relay.before, cloud, chunks):
+        relay.before = {}
     batch, orders = batch_size(options.workers), [np.empty(0, np.int64)]
     for start in range(0, len(chunks), batch):
         parts = [(cloud, part, placement) for part in chunks[start : start + batch]]
-        for part, order in zip(chunks[start:], add_chunks(container, parts, candidates, options), strict=False):
+        for part, order in zip(chunks[start:], add_chunks(container, parts, candidates, options, relay), strict=False):
             if return_order:
                 source_rows = np.arange(part.start, part.stop) if isinstance(part, slice) else part
                 orders.append(source_rows if order is None else source_rows[order])
@@ -42,10 +47,16 @@ def write_container(file: BinaryIO, cloud: Cloud, options: Options, return_order
 
 
 def add_chunks(
-    container: ContainerWriter, parts: Sequence[Part], candidates: Candidates, options: Options
+    container: ContainerWriter,
+    parts: Sequence[Part],
+    candidates: Candidates,
+    options: Options,
+    relay: Relay | None = None,
 ) -> list[np.ndarray | None]:
     """Encode chunks side by side. Return for each its row for each stored point, if they moved."""
-    results = options.workers.map(lambda part: _ChunkEncoder(*part, candidates, options).run(), parts)
+    results = options.workers.map(
+        lambda numbered: _encode_chunk(*numbered, candidates, options, relay), enumerate(parts, container.chunks)
+    )
     for streams, entry, _ in results:
         container.add(streams, entry)
     return [order for _, _, order in results]
@@ -79,83 +90,52 @@ def apply_losses(cloud: Cloud, options: Options) -> tuple[Cloud, Placement | Non
     return Cloud(cloud.positions, cloud.attributes, lattice, metadata), placement, rows
 
 
-class _ChunkEncoder:
-    """Chooses the codecs for some rows of a cloud, and runs them."""
+def _encode_chunk(
+    number: int, part: Part, candidates: Candidates, options: Options, relay: Relay | None
+) -> tuple[list[Stream], IndexEntry, np.ndarray | None]:
+    """Return the streams, the entry for the index, and the chunk's row for each stored point if they moved."""
+    cloud, rows, placement = part
+    source, names = Source(cloud.positions, rows, cloud.lattice, placement), list(cloud.attributes)
+    geometry_encoder = GeometryEncoder(source, candidates.geometry, options, bool(names))
+    upcoming = functools.partial(_upcoming, cloud, number, options, relay)
+    attributes = AttributeEncoder(_fields(cloud, names, rows), number, candidates, options, relay, upcoming)
 
-    def __init__(
-        self, cloud: Cloud, rows: Rows, placement: Placement | None, candidates: Candidates, options: Options
-    ) -> None:
-        source = Source(cloud.positions, rows, cloud.lattice, placement)
-        self._count, self._options = source.count, options
-        self._geometry = GeometryEncoder(source, candidates.geometry, options, bool(cloud.attributes))
-        # Each field's source values until its stream is done, and then its decoded ones.
-        self._values = {name: np.ascontiguousarray(take_rows(field, rows)) for name, field in cloud.attributes.items()}
-        self._candidates, self._hints = candidates, dict[str, np.ndarray]()
-        self._ranked: dict[str, list[AttributeCodec]] = {}
-        self._notes: dict[tuple[int, tuple[str, ...]], dict[str, Any]] = {}
+    wanted = geometry_encoder.context(names)
+    early = [name for name in names if name in wanted and options.keep_order]
+    streams = attributes.encode(early, ())
+    geometry = geometry_encoder.encode({name: attributes.values[name] for name in early})
+    if geometry.order is not None:
+        attributes.values = {name: take_rows(values, geometry.order) for name, values in attributes.values.items()}
+    attributes.values[POSITIONS], attributes.hints = geometry.positions, geometry.hints
+    late = attributes.encode([name for name in names if name not in early], {*early, POSITIONS})
+    attributes.hand_on()
+    return [*streams, geometry.stream, *late], IndexEntry(source.count, bounds_of(geometry.positions)), geometry.order
 
-    def run(self) -> tuple[list[Stream], IndexEntry, np.ndarray | None]:
-        """Return the streams, the entry for the index, and the chunk's row for each stored point if they moved."""
-        attributes = list(self._values)
-        wanted = self._geometry.context(attributes)
-        early = [name for name in attributes if name in wanted and self._options.keep_order]
-        streams = self._encode_fields(early, attributes, set())
-        geometry = self._geometry.encode({name: self._values[name] for name in early})
-        if geometry.order is not None:
-            self._values = {name: take_rows(values, geometry.order) for name, values in self._values.items()}
-        self._values[POSITIONS], self._hints = geometry.positions, geometry.hints
-        late = self._encode_fields([name for name in attributes if name not in early], attributes, {*early, POSITIONS})
-        return (
-            [*streams, geometry.stream, *late],
-            IndexEntry(self._count, bounds_of(geometry.positions)),
-            geometry.order,
-        )
 
-    def _encode_fields(self, names: Sequence[str], attributes: Sequence[str], done: set[str]) -> list[Stream]:
-        """Each stream is given as context only what comes before it."""
-        workers, plans = self._options.workers, []
-        self._ranked.update(zip(names, workers.map(self._rank, names), strict=True))
-        for plan in self._plan(names, attributes):
-            plans.append(StreamPlan(tuple(plan.fields), tuple(name for name in plan.context if name in done)))
-            done.update(plan.fields)
-        return [stream for group in waves(plans) for stream in workers.map(self._encode_attributes, group)]
+def _fields(cloud: Cloud, names: Sequence[str], rows: Rows) -> dict[str, np.ndarray]:
+    return {name: np.ascontiguousarray(take_rows(cloud.attributes[name], rows)) for name in names}
 
-    def _rank(self, name: str) -> list[AttributeCodec]:
-        if name in self._candidates.named:
-            return [self._candidates.named[name]]
-        jobs = [
-            (codec, replace(self._job(codec, StreamPlan((name,))), hints=dict(self._hints)))
-            for codec in self._candidates.attributes
-        ]
-        bids = [(bits, codec) for codec, job in jobs if (bits := codec.bid(job)) is not None]
-        if not bids:
-            raise PluginError(f"no attribute codec bids for {name!r}; `neuralpcc plugins` shows what is installed")
-        return [codec for _, codec in sorted(bids, key=lambda bid: bid[0])]
 
-    def _plan(self, names: Sequence[str], attributes: Sequence[str]) -> Iterator[StreamPlan]:
-        for codec in {id(self._ranked[name][0]): self._ranked[name][0] for name in names}.values():
-            fields = [name for name in names if self._ranked[name][0] is codec]
-            plans = codec.plan(fields, attributes)
-            if sorted(name for plan in plans for name in plan.fields) != sorted(fields):
-                raise PluginError(f"the attribute codec {codec.name!r} did not plan each of its fields once")
-            yield from plans
+def _may_join(before: Predecessors, cloud: Cloud, chunks: Sequence[Rows]) -> bool:
+    """Whether the frame has every stream of the group, and each one's codec accepts it."""
+    layouts = layouts_of(cloud)
+    return all(number < len(chunks) and stream.matches(layouts) for (number, _), stream in before.items()) and all(
+        stream.codec.suits(stream.shared, _fields(cloud, names, chunks[number]))
+        for (number, names), stream in before.items()
+    )
 
-    def _encode_attributes(self, plan: StreamPlan) -> Stream:
-        codec, *others = self._ranked[plan.fields[0]]
-        encoded = codec.encode(self._job(codec, plan))
-        most_bytes = sum(self._values[name].nbytes for name in plan.fields) + LARGEST_EXCESS_BYTES
-        for other in others if len(plan.fields) == 1 else ():
-            if len(encoded.payload) > most_bytes:
-                codec, plan = other, StreamPlan(plan.fields)
-                encoded = codec.encode(self._job(codec, plan))
-        self._values.update(encoded.decoded or {})
-        return stream_of(plan, codec, encoded, [self._values[name] for name in plan.fields], b"")
 
-    def _job(self, codec: AttributeCodec, plan: StreamPlan) -> AttributeJob:
-        return AttributeJob(
-            **job_basics(codec, self._count, self._options.workers, self._options.extra),
-            context={name: self._values[name] for name in plan.context},
-            hints=dict(self._hints) if POSITIONS in plan.context else {},
-            notes=self._notes.setdefault((id(codec), plan.fields), {}),
-            fields={name: self._values[name] for name in plan.fields},
-        )
+def _upcoming(
+    cloud: Cloud, number: int, options: Options, relay: Relay | None, names: Sequence[str]
+) -> Iterator[dict[str, np.ndarray]]:
+    """These fields of chunk `number` in the frames to come, up to the first frame that does not match."""
+    layouts = layouts_of(cloud)
+    for frame in relay.upcoming(bool(relay.before)) if relay else ():
+        if any(layouts_of(frame).get(name) != layouts[name] for name in (POSITIONS, *names)):
+            return
+        bare = Cloud(frame.positions, lattice=frame.lattice)
+        rows = apply_losses(bare, options)[2] if options.merge else None
+        chunks = split(frame.positions, rows, Header.of(frame), options.keep_order)
+        if number >= len(chunks):
+            return
+        yield _fields(frame, names, chunks[number])

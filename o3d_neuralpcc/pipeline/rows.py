@@ -1,12 +1,14 @@
 """Chooses the rows to store, and deals them into chunks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from o3d_neuralpcc.coding.duplicates import first_rows
 from o3d_neuralpcc.coding.floats import bits_of
 from o3d_neuralpcc.coding.lattice_search import spread_sample
 from o3d_neuralpcc.coding.threads import Workers
-from o3d_neuralpcc.container.schema import Header
+from o3d_neuralpcc.container.schema import CHUNK_ROWS, Header
 from o3d_neuralpcc.pipeline.placement import Placement, Rows
 
 EXTENT_SAMPLE_ROWS = 1024
@@ -39,6 +41,11 @@ def split(positions: np.ndarray, rows: np.ndarray | None, header: Header, keep_o
 def batch_size(workers: Workers) -> int:
     """How many chunks are in memory at a time. With two a thread, one slow chunk keeps no thread waiting for long."""
     return 2 * workers.threads
+
+
+def is_full_batch(counts: Sequence[int], workers: Workers) -> bool:
+    """Whether frames with these numbers of points are as many, or as large, as a batch of chunks."""
+    return workers.threads == 1 or len(counts) >= batch_size(workers) or sum(counts) >= batch_size(workers) * CHUNK_ROWS
 
 
 def _regions(positions: np.ndarray, rows: np.ndarray, chunks: int) -> list[Rows]:

@@ -1,0 +1,1 @@
+"""Many clouds in one `.reno` file, as docs/sequences.md describes it."""
