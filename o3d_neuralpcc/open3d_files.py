@@ -114,7 +114,7 @@ def _losses_by_overwriting(kind: Kind, path: str, format: str, cloud: Cloud, opt
     except FormatError:
         if not taken:
             return {}  # it cannot have been read
-        return {"all": f"what the existing file holds is unknown without the right {' and '.join(taken)}"}
+        return {"all": f"what the existing file holds is unknown without the right {' or '.join(taken)}"}
     fields = [
         name
         for name, (dtype, shape) in existing.fields.items()
@@ -135,7 +135,7 @@ def _pointing_to_open3d(name: str, format: str) -> Iterator[None]:
         yield
     except FormatError as error:
         if extension(name, format) in TENSOR_FORMATS and not is_known(name, format):
-            error.args = (f"{error.args[0]}; Open3D's own `o3d.io` or `o3d.t.io` handles it, though not losslessly",)
+            error.args = (f"{error.args[0]}; Open3D's own `o3d.t.io` handles it, though not losslessly",)
         raise
 
 

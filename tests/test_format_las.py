@@ -217,6 +217,13 @@ def test_a_cut_file_raises(format, evlrs):
             npcc.read(data[:size])
 
 
+def test_a_file_cut_between_two_records_gives_both_sizes():
+    data = bytes_of(las := survey(count=10))
+    size = len(data) - las.point_format.size
+    with pytest.raises(npcc.DamagedFileError, match=f"expected {len(data)} bytes .* found {size}"):
+        npcc.read(data[:size])
+
+
 @pytest.mark.parametrize(
     ("format", "patch", "message"),
     [
@@ -371,6 +378,7 @@ def test_the_files_of_other_projects_return(corpus):
     for path in paths:
         data = path.read_bytes()
         cloud, source = through_reno(npcc.read(data)), by_laszip(data)
+        assert np.array_equal(cloud.positions, source.xyz), path
         plain, compressed = written(cloud), written(cloud, "laz")
         assert path.suffix == ".laz" or plain == data, path
         assert written(npcc.read(compressed)) == plain, path

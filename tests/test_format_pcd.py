@@ -41,6 +41,7 @@ def their_rows(data):
     return np.atleast_1d(pypcd4.PointCloud.from_fileobj(io.BytesIO(data)).pc_data)
 
 
+@pytest.mark.filterwarnings("ignore:the PCD file gets float64")
 @ENCODINGS
 @pytest.mark.parametrize("count", [0, 1, 4])
 def test_every_dtype_shape_and_name_comes_back(random, options, count):
@@ -93,6 +94,11 @@ def test_doubles_that_fit_float32_are_stored_so():
     data = written(cloud := npcc.Cloud(POINTS.astype(np.float64)))
     assert their_rows(data)["x"].dtype == np.float32
     assert_identical(read(data), cloud)
+
+
+def test_other_doubles_stay_and_warn():
+    with pytest.warns(UserWarning, match="reads those as zeros"):
+        assert their_rows(written([[0.1, 0, 0]]))["x"].tolist() == [0.1]
 
 
 def test_two_padding_fields_are_skipped():

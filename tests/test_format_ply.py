@@ -240,7 +240,9 @@ def test_an_altered_file_raises_only_our_errors(ascii, place, patch):
 @pytest.mark.parametrize("path", sorted(CORPUS.rglob("*.ply")), ids=lambda path: path.name)
 def test_corpus_files_agree_with_plyfile_and_survive_reno(path):
     cloud, reference = npcc.read(path), plyfile.PlyData.read(path)
-    assert np.array_equal(cloud.positions[:, 0], reference["vertex"]["x"])
+    rows = reference["vertex"].data
+    for axis, values in zip("xyz", cloud.positions.T, strict=True):
+        np.testing.assert_array_equal(values, rows[axis] if axis in rows.dtype.names else 0)
     assert_same_for_plyfile(reference, plyfile.PlyData.read(io.BytesIO(written(npcc.decode(npcc.encode(cloud))))))
 
 

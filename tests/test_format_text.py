@@ -58,6 +58,8 @@ def test_a_table_reads_the_same_however_it_is_saved(header, dressing):
         "X (m) Y (m) Z (m) intensity\n" + ROWS.replace(",", " "),
         "# columns: x y z intensity\n" + ROWS,
         ROWS.replace(",", " ").replace("\n", " # checked\n"),
+        ROWS.replace("-", "\N{MINUS SIGN}"),
+        ROWS.replace("1.5", "1.5000000000000000000"),
         b"H\xf6he\n" + ROWS.encode(),
     ],
 )
@@ -69,9 +71,9 @@ def test_options_settle_what_a_file_does_not_say():
     assert read("1,234;2;3\n", decimal=",").positions.tolist() == [[1.234, 2, 3]]
     assert read("1,234;2;3\n", decimal=".").positions.tolist() == [[1234, 2, 3]]
     assert_identical(read(ROWS.encode("utf-16"), encoding="utf-16"), SCAN)
-    cloud = read("nr,b,a,c\n7,1,2,3\n", columns="id,y,x,z")
+    cloud = read("nr,b,a,c\n7,1,2,3\n", names="id,y,x,z")
     assert (cloud.positions.tolist(), cloud.attributes["id"].tolist()) == ([[2, 1, 3]], [7])
-    for options in ({"columns": "x,y"}, {"columns": 4}, {"decimal": ";"}, {"encoding": "morse"}):
+    for options in ({"names": "x,y"}, {"names": 4}, {"decimal": ";"}, {"encoding": "morse"}):
         with pytest.raises(npcc.OptionError, match=next(iter(options))):
             read(ROWS, **options)
 
@@ -99,6 +101,10 @@ def test_the_suffix_names_the_columns(format, row, attributes):
 @pytest.mark.parametrize("text", ["1 2\n3 4\n", "Y,X\n2,1\n4,3\n"])
 def test_a_flat_file_gets_z_zero(text):
     assert read(text).positions.tolist() == [[1, 2, 0], [3, 4, 0]]
+
+
+def test_a_first_row_of_missing_values_is_a_row():
+    assert np.isnan(read("x,y,z\nNA,NA,NA\n1,2,3\n").positions[:, 0]).tolist() == [True, False]
 
 
 def test_a_pts_file_may_have_several_scans():
@@ -141,14 +147,20 @@ def test_odd_lines_far_into_a_file(monkeypatch):
     [
         ("csv", "1,234;5,678;9\n", "line 1: the comma in '1,234' may mark decimals or thousands; set decimal"),
         ("csv", "1,5;2;3\n1.5;2;3\n", "line 2: .*decimal mark ',' for 'x', found '1.5'"),
-        ("csv", "a,b,c\n1,2,3\n", r"line 1 seems a header.*\['a', 'b', 'c'\].*columns="),
+        ("csv", "a,b,c\n1,2,3\n", r"line 1 seems a header.*\['a', 'b', 'c'\].*names="),
         ("txt", "id e n h\n1 2 3 4\n", "seems a header"),
         ("csv", "x,y,z\n1,2,3\n\n4,5", "line 4: expected 3 values, found 2"),
         ("csv", "x,y,z\n1,5,2,5,3\n", "line 2 and most others: expected 3 values, found 5"),
+        ("csv", "x,y,z\n1", "line 2: expected 3 values, found 1"),
         ("csv", "x,y,x\n1,2,3\n", "'x' twice"),
         ("xyz", "1 2 3\n4 5 6 7 8 9\n1 2 3\n", "line 2: expected 3 values, found 6"),
         ("xyz", "l.5 2 3\n4 5 6\n", "line 1: .*found 'l.5'"),
         ("xyz", "1 2 3\n4 five 6\n", "line 2: .*for 'y', found 'five'"),
+        ("csv", "x,y,z\n#DIV/0!,2,3\n", "line 2: .*found '#DIV/0!'"),
+        ("csv", 'x,y,z,a\n1,2,3,"two\nlines"\n', "line 2: a quoted value does not end"),
+        ("xyz", f"{1 / 3} 2 3\n4 5 6\n7 8\n9 1 2 3\n", "line 3: expected 3 values, found 2"),
+        ("xyz", f"{1 / 3} 2 3\n4 5_0 6\n", "line 2: .*found '5_0'"),
+        ("xyz", ("1 " * 50 + "\n") * 3, "save it transposed"),
         ("xyz", "1\n2\n", "no coordinates"),
         ("txt", "Dear reader\n", "no coordinates"),
         ("txt", ROWS.encode("utf-16"), "set encoding"),

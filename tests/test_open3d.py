@@ -2,6 +2,7 @@ import inspect
 import re
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import o3d_neuralpcc as npcc
 from o3d_neuralpcc.simulate import simulate_scan
 
 o3d = pytest.importorskip("open3d", exc_type=ImportError)
-pytestmark = pytest.mark.filterwarnings("error::o3d_neuralpcc.LossWarning")
+pytestmark = pytest.mark.filterwarnings("error::o3d_neuralpcc.LossWarning", "ignore:the PCD file gets float64")
 
 LEGACY_FIELDS = ("points", "colors", "normals", "covariances")
 UTM = np.array([500_000.123, 5_800_000.456, 40.789])
@@ -65,7 +66,7 @@ def test_the_arguments_are_open3ds(ours, theirs):
         assert found[: len(expected)] == expected
 
 
-@pytest.mark.parametrize("name", ["扫描.RENO", "a.ply", "a.npy", "a.npz"])
+@pytest.mark.parametrize("name", ["扫描.RENO", "a.ply", "a.pcd", "a.csv", "a.npy", "a.npz"])
 def test_a_legacy_cloud_comes_back_bit_for_bit(tmp_path, pcd, name):
     pcd.covariances = o3d.utility.Matrix3dVector(np.random.default_rng(1).random((301, 3, 3)))
     for cloud in (pcd, pcd.voxel_down_sample(0.2).translate(UTM), o3d.geometry.PointCloud()):
@@ -83,13 +84,67 @@ def test_open3d_and_we_read_each_others_ply(tmp_path, pcd, write_ascii):
     assert_same(npcc.io.read_point_cloud(theirs), o3d.io.read_point_cloud(theirs))
 
 
-def test_open3d_sees_the_colours_of_a_downsampled_cloud(tmp_path, pcd):
+@pytest.mark.parametrize("options", [{}, {"compressed": True}, {"write_ascii": True, "compressed": True}], ids=str)
+def test_open3d_and_we_read_each_others_pcd(tmp_path, pcd, options):
+    theirs, ours = tmp_path / "theirs.pcd", tmp_path / "ours.pcd"
+    o3d.io.write_point_cloud(theirs, pcd, **options)
+    expected, found = o3d.io.read_point_cloud(theirs), npcc.io.read_point_cloud(theirs)
+    npcc.io.write_point_cloud(ours, found, **options)
+    assert re.findall(rb"DATA \w+", ours.read_bytes()) == re.findall(rb"DATA \w+", theirs.read_bytes())
+    for cloud in (found, o3d.io.read_point_cloud(ours), o3d.t.io.read_point_cloud(ours).to_legacy()):
+        for name in LEGACY_FIELDS:  # Open3D reads the text of a float32 as a double
+            assert np.array_equal(np.float32(getattr(cloud, name)), np.float32(getattr(expected, name)))
+
+
+@pytest.mark.parametrize(
+    ("format", "fields"), [("xyz", []), ("xyzn", ["normals"]), ("xyzrgb", ["colors"]), ("pts", ["colors"])]
+)
+def test_open3d_and_we_read_each_others_text(tmp_path, pcd, format, fields):
+    path = tmp_path / "points.data"
+    npcc.io.write_point_cloud(path, pcd, format, write_ascii=True, fields=fields)
+    expected = npcc.io.read_point_cloud_from_bytes(npcc.io.write_point_cloud_to_bytes(pcd, fields=fields))
+    assert_same(o3d.io.read_point_cloud(path, format), expected)
+    o3d.io.write_point_cloud(path, pcd, format)
+    assert_same(npcc.io.read_point_cloud(path, format), o3d.io.read_point_cloud(path, format))
+
+
+def test_open3d_and_we_read_each_others_xyz_bytes(pcd):
+    ours = npcc.io.write_point_cloud_to_bytes(pcd, "mem::xyz", drop="all")
+    for data in (ours, o3d.io.write_point_cloud_to_bytes(pcd, "mem::xyz")):
+        assert_same(*(module.read_point_cloud_from_bytes(data, "mem::xyz") for module in (npcc.io, o3d.io)))
+
+
+@pytest.mark.parametrize("name", ["a.xyzi", "a.pts"])
+def test_open3ds_intensities_serve_as_intensity(tmp_path, name):
+    tensors = tensor_cloud({"positions": np.eye(3), "intensities": np.float32([[0.1], [2], [3]])})
+    npcc.t.io.write_point_cloud(tmp_path / name, tensors)
+    assert o3d.t.io.read_point_cloud(tmp_path / name).point.intensities.allclose(tensors.point.intensities)
+
+
+def test_a_pcd_with_intensity_warns_unless_read_as_tensors(tmp_path, scan):
+    npcc.write(path := tmp_path / "a.pcd", scan)
+    with pytest.warns(npcc.LossWarning, match=r"a\.pcd.*\['intensity'\]"):
+        npcc.io.read_point_cloud(path)
+    assert np.array_equal(npcc.t.io.read_point_cloud(path).point.intensity.numpy()[:, 0], scan.attributes["intensity"])
+
+
+@BOTH_KINDS
+@pytest.mark.parametrize("format", ["reno", "ply", "pcd", "xyz", "pts", "csv", "npz"])
+def test_utm_coordinates_lose_nothing(helpers, format):
+    positions = UTM + np.eye(3) / 1000
+    pointcloud = helpers.read_point_cloud_from_bytes(npcc.encode(positions))
+    data = helpers.write_point_cloud_to_bytes(pointcloud, format)
+    assert positions_of(helpers.read_point_cloud_from_bytes(data, format)).tobytes() == positions.tobytes()
+
+
+@pytest.mark.parametrize("name", ["a.ply", "a.pcd"])
+def test_open3d_sees_the_colours_of_a_downsampled_cloud(tmp_path, pcd, name):
     sparse = pcd.voxel_down_sample(0.2)
-    npcc.io.write_point_cloud(tmp_path / "a.ply", sparse)
-    np.testing.assert_allclose(o3d.io.read_point_cloud(tmp_path / "a.ply").colors, sparse.colors, atol=0.501 / 255)
+    npcc.io.write_point_cloud(tmp_path / name, sparse)
+    np.testing.assert_allclose(o3d.io.read_point_cloud(tmp_path / name).colors, sparse.colors, atol=0.501 / 255)
 
 
-@pytest.mark.parametrize("format", ["auto", "reno", "mem::ply", "npz"])
+@pytest.mark.parametrize("format", ["auto", "reno", "mem::ply", "mem::pcd", "npz"])
 def test_bytes(pcd, format):
     data = npcc.io.write_point_cloud_to_bytes(pcd, format)
     assert_same(npcc.io.read_point_cloud_from_bytes(data), pcd)
@@ -177,7 +232,7 @@ def test_reading_warns_of_what_the_object_cannot_hold(tmp_path, scan):
         npcc.t.io.read_point_cloud(tmp_path / "a.reno")
 
 
-@pytest.mark.parametrize("name", ["a.reno", "a.bin", "a.ply"])
+@pytest.mark.parametrize("name", ["a.reno", "a.bin", "a.ply", "a.pcd", "a.xyz"])
 def test_a_legacy_cloud_replaces_a_richer_file_only_with_drop(tmp_path, scan, name):
     path = tmp_path / name
     npcc.write(path, scan)
@@ -259,3 +314,18 @@ assert "numba" not in sys.modules
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert result.stdout.count("pip install open3d") == 3
+
+
+def test_the_helpers_read_the_corpus_as_open3d_does(corpus):
+    # Open3D reads zeros for doubles in binary PCD, and stops at a count that is too low.
+    misread = ("pdal__autzen-utm.pcd", "pdal__bunny_8.pts")
+    paths = [path for path in corpus.glob("formats/*/*") if path.suffix in (".pcd", ".pts", ".xyz")]
+    clouds = {path: o3d.io.read_point_cloud(path) for path in paths if path.name not in misread}
+    readable = {path: cloud for path, cloud in clouds.items() if cloud.has_points()}
+    assert len(readable) > 30
+    for path, expected in readable.items():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", npcc.LossWarning)
+            found = npcc.io.read_point_cloud(path)
+        for name in LEGACY_FIELDS:
+            np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-7, err_msg=path.name)

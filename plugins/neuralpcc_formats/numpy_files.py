@@ -12,7 +12,7 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from neuralpcc_formats.checks import require_size
+from neuralpcc_formats.checks import require_size, seems_transposed
 from neuralpcc_formats.columns import KNOWN_SPELLINGS, Table, gather, in_source_order, numbered_columns, scatter
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.contracts import FileFormat
@@ -21,8 +21,6 @@ from o3d_neuralpcc.metadata import metadata_losses
 
 LONGEST_HEADER = 2**18
 UNNAMED_ARRAY = "arr_0"
-# With more columns than this, an array of three or four rows has its points in the columns.
-MOST_COLUMNS_OF_FEW_ROWS = 16
 
 
 class NpyFormat(FileFormat):
@@ -179,7 +177,7 @@ def _matrix_attributes(columns: int) -> list[str]:
 def _split_matrix(matrix: np.ndarray) -> tuple[np.ndarray, Table]:
     if matrix.ndim != 2 or matrix.shape[1] < 3 or matrix.dtype.kind not in "iuf":
         raise FormatError(f"expected numbers of the shape (N, 3) or wider, not {matrix.dtype} of {matrix.shape}")
-    if len(matrix) in (3, 4) and matrix.shape[1] > MOST_COLUMNS_OF_FEW_ROWS:
+    if seems_transposed(*matrix.shape):
         raise FormatError(f"the shape {matrix.shape} seems to have a point in each column: save it transposed")
     if matrix.size == 0 and matrix.shape[1] > LONGEST_HEADER:
         raise FormatError(f"the shape {matrix.shape} has too many columns")

@@ -1,18 +1,21 @@
 """Reads lines of numbers whose types a header has declared, as in ASCII PLY and PCD."""
 
 import contextlib
+import io
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from neuralpcc_formats.checks import require_size
 from neuralpcc_formats.exact import LARGEST_EXACT_INTEGER, equal_after_cast
+from neuralpcc_formats.long_decimals import has_long_decimals, read_long_decimals
 from o3d_neuralpcc.errors import DamagedFileError
 
 # Older releases read "1.5" as the integer 1.
 LOADTXT_IS_STRICT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
-MOST_UNCHECKED_VALUES = 16
+LINES_AT_ONCE = 2**11
 
 Declaration = tuple[str, np.dtype, tuple[int, ...]]
 """A column's name and dtype, and the shape of its values in one row."""
@@ -21,6 +24,18 @@ Declaration = tuple[str, np.dtype, tuple[int, ...]]
 class _BadRow(Exception):
     def __init__(self, row: int, cause: str) -> None:
         self.row, self.cause = int(row), cause
+
+
+def read_table(
+    data: bytes, offset: int, count: int, declarations: Sequence[Declaration], kind: str
+) -> list[np.ndarray]:
+    """The columns of `count` rows that fill the rest of the data."""
+    if first := re.compile(rb"[!-~][^\r\n]*").search(data, offset):
+        (stream := io.BytesIO(data)).seek(offset)
+        if columns := _read_literals(stream, first[0], count, declarations):
+            return columns
+    with naming_the_line(data, offset, 0, kind):
+        return read_columns(filled_lines(data, offset, count), declarations)
 
 
 def filled_lines(data: bytes, offset: int, expected: int) -> list[bytes]:
@@ -41,12 +56,10 @@ def naming_the_line(data: bytes, offset: int, first: int, kind: str) -> Iterator
 
 
 def read_columns(lines: list[bytes], declarations: Sequence[Declaration]) -> list[np.ndarray]:
-    sizes = [math.prod(shape) for _, _, shape in declarations]
-    # Each value takes a character at least, which keeps a lying header from sizing the table.
-    is_plausible = min(map(len, lines), default=0) >= sum(sizes) if sum(sizes) > MOST_UNCHECKED_VALUES else bool(lines)
-    if is_plausible and LOADTXT_IS_STRICT and (columns := _read_literals(lines, declarations)):
+    if lines and (columns := _read_literals(lines, lines[0], len(lines), declarations)):
         return columns
 
+    sizes = [math.prod(shape) for _, _, shape in declarations]
     numbers, counts = numbers_of(lines)
     check_counts(counts != sum(sizes), np.full(len(lines), sum(sizes)), counts)
     table, first, columns = numbers.reshape(len(lines), sum(sizes)), 0, []
@@ -58,8 +71,12 @@ def read_columns(lines: list[bytes], declarations: Sequence[Declaration]) -> lis
     return columns
 
 
-def _read_literals(lines: list[bytes], declarations: Sequence[Declaration]) -> list[np.ndarray] | None:
-    """The quick way for the usual case, where every word is a literal of its type."""
+def _read_literals(
+    lines: Iterable[bytes], first: bytes, count: int, declarations: Sequence[Declaration]
+) -> list[np.ndarray] | None:
+    """The quick way for the usual case, where every word is a short literal of its type."""
+    if not LOADTXT_IS_STRICT or has_long_decimals(first.decode("latin-1")):
+        return None
     layout = np.dtype([("", dtype, shape) for _, dtype, shape in declarations])
     try:
         rows = np.loadtxt(lines, layout, comments=None, ndmin=1, encoding="latin-1")
@@ -67,7 +84,7 @@ def _read_literals(lines: list[bytes], declarations: Sequence[Declaration]) -> l
         return None
     columns = [rows[name] for name in layout.names or ()]
     may_have_overflowed = any(column.dtype == np.float32 and np.isinf(column).any() for column in columns)
-    return None if may_have_overflowed or len(rows) != len(lines) else columns
+    return None if may_have_overflowed or len(rows) != count else columns
 
 
 def _long_integers(lines: list[bytes], place: slice, dtype: np.dtype) -> np.ndarray | None:
@@ -82,12 +99,8 @@ def numbers_of(lines: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
     """All numbers on the lines as float64, and how many each line has."""
     if not lines:
         return np.empty(0), np.empty(0, np.int64)
-    try:
-        table = np.loadtxt(lines, comments=None, ndmin=2, encoding="latin-1")
-        if len(table) == len(lines):
-            return table.ravel(), np.full(len(lines), table.shape[1])
-    except ValueError:
-        pass  # the lines differ in length, or hold a bad word, which the slow way locates
+    if (table := _even_table(lines)) is not None:
+        return table.ravel(), np.full(len(lines), table.shape[1])
     numbers: list[float] = []
     ends = []
     for row, line in enumerate(lines):
@@ -98,6 +111,20 @@ def numbers_of(lines: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
             raise _BadRow(row, f"expected numbers with decimal points and spaces between, found {shown!r}") from None
         ends.append(len(numbers))
     return np.array(numbers), np.diff(ends, prepend=0)
+
+
+def _even_table(lines: list[bytes]) -> np.ndarray | None:
+    """None if the lines differ in length, or hold a bad word, which the slow way locates."""
+    if has_long_decimals(first := lines[0].decode("latin-1")):
+        runs = (b"\n".join(lines[at : at + LINES_AT_ONCE]) for at in range(0, len(lines), LINES_AT_ONCE))
+        parts = [read_long_decimals(run.decode("latin-1").split("\n"), len(first.split())) for run in runs]
+        read = [part for part in parts if part is not None]
+        return np.concatenate(read) if len(read) == len(parts) else None
+    try:
+        table = np.loadtxt(lines, comments=None, ndmin=2, encoding="latin-1")
+    except ValueError:
+        return None
+    return table if len(table) == len(lines) else None
 
 
 def check_counts(wrong: np.ndarray, expected: np.ndarray, found: np.ndarray) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
+from neuralpcc_formats.checks import content
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.contracts import FileFormat
 
@@ -23,7 +24,7 @@ class PcdFormat(FileFormat):
     def read(self, file: BinaryIO, name: str, **options: Any) -> Cloud:
         from neuralpcc_formats.pcd.reader import read_cloud
 
-        return read_cloud(file.read())
+        return read_cloud(content(file))
 
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
         from neuralpcc_formats.pcd import writer

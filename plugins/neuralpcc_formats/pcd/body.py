@@ -11,7 +11,7 @@ from neuralpcc_formats.checks import require_end, require_size
 from neuralpcc_formats.columns import Table
 from neuralpcc_formats.decimals import row_runs, words_of, write_lines
 from neuralpcc_formats.pcd.header import ASCII, BINARY, PADDING, Field, Header
-from neuralpcc_formats.typed_rows import filled_lines, naming_the_line, read_columns
+from neuralpcc_formats.typed_rows import read_table
 from o3d_neuralpcc.errors import DamagedFileError, OptionError
 
 LZF_SIZES = struct.Struct("<II")
@@ -25,9 +25,8 @@ def read_body(header: Header, data: bytes, offset: int) -> Table:
     """Each field but the padding. The columns may be views of `data`."""
     fields = header.fields
     if header.encoding == ASCII:
-        with naming_the_line(data, offset, 0, "point"):
-            lines = filled_lines(data, offset, header.points)
-            columns = read_columns(lines, [(each.name, each.dtype, each.shape) for each in fields])
+        declarations = [(each.name, each.dtype, each.shape) for each in fields]
+        columns = read_table(data, offset, header.points, declarations, "point")
     elif header.encoding == BINARY:
         layout = _row_dtype(fields)
         require_end(data, offset + header.points * layout.itemsize)

@@ -1,6 +1,7 @@
 """From a cloud to a PCD file's fields, laid out as its source was where that still fits."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import BinaryIO
@@ -31,6 +32,10 @@ from o3d_neuralpcc.metadata import metadata_losses
 
 USUAL_SPELLINGS = {POSITIONS: ["x", "y", "z"], "colors": list(LEVELS), "normals": ["normal_x", "normal_y", "normal_z"]}
 STAND_IN_TYPES = {"B1": "U1", "F2": "F4"}
+DOUBLES_WARNING = (
+    "the PCD file gets float64 coordinates, since float32 would round them, and `o3d.io` reads those as zeros; "
+    "`npcc.io` and `o3d.t.io` read them, and all three read ASCII"
+)
 
 Declared = Mapping[str, np.dtype]
 
@@ -77,6 +82,9 @@ def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None = None, compres
         columns[note.stem] = stored
 
     columns = in_source_order(columns, [*declared] or spellings[POSITIONS])
+    x = spellings[POSITIONS][0]
+    if encoding != ASCII and x in columns and columns[x].dtype == np.float64 and x not in declared:
+        warnings.warn(DOUBLES_WARNING, stacklevel=2)
     fields = [Field(name, type_of(values.dtype), math.prod(values.shape[1:])) for name, values in columns.items()]
     width, height = _image_size(cloud) or (len(cloud), 1)
     header = Header(encoding, comments, fields, width, height, _viewpoint(cloud) or NO_VIEWPOINT)

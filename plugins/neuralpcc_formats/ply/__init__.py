@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
+from neuralpcc_formats.checks import content
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import FormatError
@@ -24,7 +25,7 @@ class PlyFormat(FileFormat):
     def read(self, file: BinaryIO, name: str, **options: Any) -> Cloud:
         from neuralpcc_formats.ply.reader import read_cloud
 
-        data = file.read()
+        data = content(file)
         start = FIRST_LINE.match(data)
         if not start:
             raise FormatError(f"a PLY file starts with the line 'ply', not {data[:16]!r}")

@@ -8,11 +8,25 @@ import numpy as np
 from neuralpcc_formats.decimals import row_runs, words_of, write_lines
 from neuralpcc_formats.ply.header import TYPES, Column, Element, Header
 from neuralpcc_formats.ply.lists import item_mask, padded_rows
-from neuralpcc_formats.typed_rows import cast, check_counts, filled_lines, naming_the_line, numbers_of, read_columns
+from neuralpcc_formats.typed_rows import (
+    Declaration,
+    cast,
+    check_counts,
+    filled_lines,
+    naming_the_line,
+    numbers_of,
+    read_columns,
+    read_table,
+)
 
 
 def read_body(header: Header, data: bytes, offset: int) -> list[list[Column]]:
     """The columns of each element."""
+    filled = [element for element in header.elements if element.count]
+    if len(filled) == 1 and (declarations := _scalars(only := filled[0])):
+        columns = list(map(Column, read_table(data, offset, only.count, declarations, only.name)))
+        return [columns if element is only else _read_rows(element, []) for element in header.elements]
+
     lines = filled_lines(data, offset, sum(element.count for element in header.elements))
     tables, first = [], 0
     for element in header.elements:
@@ -37,11 +51,15 @@ def write_element(element: Element, columns: Sequence[Column], file: BinaryIO) -
         write_lines(words, file)
 
 
+def _scalars(element: Element) -> list[Declaration]:
+    """Its properties, unless one is a list."""
+    has_lists = any(each.length_type for each in element.properties)
+    return [] if has_lists else [(each.name, TYPES[each.type], ()) for each in element.properties]
+
+
 def _read_rows(element: Element, lines: list[bytes]) -> list[Column]:
-    if not any(each.length_type for each in element.properties):
-        return list(
-            map(Column, read_columns(lines, [(each.name, TYPES[each.type], ()) for each in element.properties]))
-        )
+    if declarations := _scalars(element):
+        return list(map(Column, read_columns(lines, declarations)))
     numbers, counts = numbers_of(lines)
     starts = np.cumsum(counts) - counts
     used = np.zeros_like(counts)

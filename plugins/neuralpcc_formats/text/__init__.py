@@ -12,7 +12,7 @@ from o3d_neuralpcc.errors import OptionError
 class TextFormat(FileFormat):
     """Text with a point on each line."""
 
-    read_options = ("columns", "decimal", "encoding")
+    read_options = ("names", "decimal", "encoding")
     write_options = ("ascii",)
 
     def __init__(self, kind: Kind) -> None:
@@ -25,7 +25,7 @@ class TextFormat(FileFormat):
     def read(self, file: BinaryIO, name: str, **options: Any) -> Cloud:
         from neuralpcc_formats.text.reader import read_cloud
 
-        return read_cloud(self._kind, file.read(), name, **options)
+        return read_cloud(self._kind, file, name, **options)
 
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
         from neuralpcc_formats.text.writer import plan

@@ -11,16 +11,18 @@ Separator = str | None
 
 SEPARATORS: tuple[Separator, ...] = (";", "|", None, "\t", ",")
 DECIMAL_MARKS = (".", ",")
-COMMENT_MARKS = ("#", "//")
 MISSING = frozenset(("", "na", "n/a", "#n/a", "null", "none", "-nan(ind)"))
 INTEGER = re.compile(r"[+-]?[0-9]{1,20}")
 
+# A spreadsheet's errors, such as #DIV/0!, are values.
+_COMMENT = re.compile(r"\s*(?://|#(?![A-Z/0]+[!?]|N/A|#+[,;\t]))")
+_OPEN_QUOTE = re.compile(r'(?:^|[\s,;|])"[^"]*$')
 # Swiss and French spreadsheets group thousands with the last four.
-_GROUPING = {mark: f"[{other}'\u2019\u00a0\u202f]" for mark, other in zip(DECIMAL_MARKS, ",.", strict=True)}
+_GROUPING = {mark: re.compile(f"[{other}'\u2019\u00a0\u202f]") for mark, other in (".,", ",.")}
 _NUMBERS = {
     mark: re.compile(
-        rf"[+-]?(?:(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
-        r"(?:e[+-]?[0-9]+)?|nan|inf|infinity)",
+        rf"[+-]?(?:(?:(?:[0-9]+|[1-9][0-9]?[0-9]?(?:{grouping.pattern}[0-9]{{3}})+)"
+        rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|infinity)",
         re.IGNORECASE | re.ASCII,
     )
     for mark, grouping in _GROUPING.items()
@@ -47,7 +49,11 @@ def is_empty(line: str) -> bool:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(COMMENT_MARKS)
+    return _COMMENT.match(line) is not None
+
+
+def has_open_quote(line: str) -> bool:
+    return line.count('"') % 2 == 1 and _OPEN_QUOTE.search(line) is not None
 
 
 def is_missing(cell: str) -> bool:
@@ -55,7 +61,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str, marks: tuple[str, ...] = DECIMAL_MARKS) -> bool:
-    return any(_NUMBERS[mark].fullmatch(cell) for mark in marks)
+    return any(_plain(cell, mark) for mark in marks)
 
 
 def count_numbers(cells: list[str]) -> int:
@@ -64,6 +70,12 @@ def count_numbers(cells: list[str]) -> int:
 
 def number(cell: str, mark: str) -> float | None:
     """NaN for a missing value, and None for what is no number with this decimal mark."""
-    if _NUMBERS[mark].fullmatch(cell):
-        return float(re.sub(_GROUPING[mark], "", cell).replace(",", "."))
+    if plain := _plain(cell, mark):
+        return float(plain)
     return math.nan if is_missing(cell) else None
+
+
+def _plain(cell: str, mark: str) -> str:
+    """A number as Python spells it, or ""."""
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    return _GROUPING[mark].sub("", cell).replace(",", ".") if _NUMBERS[mark].fullmatch(cell) else ""

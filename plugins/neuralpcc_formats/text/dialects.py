@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from neuralpcc_formats.checks import require_unique
+from neuralpcc_formats.checks import require_unique, seems_transposed
 from neuralpcc_formats.columns import numbered_columns
 from neuralpcc_formats.text.cells import DECIMAL_MARKS, count_numbers, is_comment, is_missing, is_number, split
 from neuralpcc_formats.text.kinds import XYZ, Kind
@@ -11,25 +11,25 @@ from neuralpcc_formats.text.opening import Opening
 from neuralpcc_formats.text.rows import Dialect, stated_count
 from o3d_neuralpcc.errors import FormatError, OptionError
 
-NAMING_ADVICE = "name the columns, as in columns='id,x,y,z'"
+NAMING_ADVICE = "name the columns, as in names='id,x,y,z'"
 
 
 def find_dialect(
-    kind: Kind, opening: Opening, lines: list[str], columns: str | Sequence[str] | None, decimal: str | None
+    kind: Kind, opening: Opening, lines: list[str], names: str | Sequence[str] | None, decimal: str | None
 ) -> Dialect:
-    if columns is None and opening.labels:
+    if names is None and opening.labels:
         labels = opening.labels + [""] * sum(
             not _cells(opening, at) for at in range(len(opening.labels), opening.width)
         )
         labels = [label or (_numbered(at) if _cells(opening, at) else "") for at, label in enumerate(labels)]
     else:
         used = [index for index in range(opening.width) if _cells(opening, index)]
-        names = _implied_names(kind, opening, len(used)) if columns is None else _given_names(columns, len(used))
-        by_index = dict(zip(used, names, strict=False))
-        labels = [by_index.get(index, "") for index in range(opening.width)] or names
+        chosen = _implied_names(kind, opening, len(used)) if names is None else _given_names(names, len(used))
+        by_index = dict(zip(used, chosen, strict=False))
+        labels = [by_index.get(index, "") for index in range(opening.width)] or chosen
     require_unique("column", filter(None, labels))
 
-    is_named, axes = columns is not None or bool(opening.labels), find_axes(labels).values()
+    is_named, axes = names is not None or bool(opening.labels), find_axes(labels).values()
     free = [at for at, label in enumerate(labels) if label not in axes and (is_named or label in ("", _numbered(at)))]
     verbatim = frozenset(index for index in free if not starts_with_a_number(_cells(opening, index)))
     if decimal not in (None, *DECIMAL_MARKS):
@@ -51,12 +51,12 @@ def _numbered(index: int) -> str:
     return numbered_columns([index])[0]
 
 
-def _given_names(columns: object, width: int) -> list[str]:
-    names = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else columns
+def _given_names(given: object, width: int) -> list[str]:
+    names = [name.strip() for name in given.split(",")] if isinstance(given, str) else given
     if not (isinstance(names, list | tuple) and all(isinstance(name, str) and name for name in names)):
-        raise OptionError(f"for a text file, {NAMING_ADVICE}, not {columns!r}")
+        raise OptionError(f"{NAMING_ADVICE}, not {given!r}")
     if not find_axes(names) or width not in (0, len(names)):
-        raise OptionError(f"columns needs {width} names, with x and y among them, not {list(names)}")
+        raise OptionError(f"names needs {width} entries, with x and y among them, not {list(names)}")
     return list(names)
 
 
@@ -69,6 +69,8 @@ def _implied_names(kind: Kind, opening: Opening, width: int) -> list[str]:
             raise FormatError(f"it has no coordinates: it starts with {shown[0][:80]!r}, and {advice}")
         return kind.column_names(len(XYZ + kind.layouts[0]) if kind.needs else len(XYZ))
 
+    if seems_transposed(len(opening.sample), width):
+        raise FormatError(f"its few rows of {width:,} values seem to have a point in each column: save it transposed")
     if titles:
         index, line = titles.popitem()
         words = list(filter(None, split_labels(line, opening.separator)))

@@ -4,12 +4,21 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass
 
-from neuralpcc_formats.text.cells import SEPARATORS, Separator, count_numbers, is_comment, is_empty, is_number, split
+from neuralpcc_formats.text.cells import (
+    SEPARATORS,
+    Separator,
+    count_numbers,
+    is_comment,
+    is_empty,
+    is_missing,
+    is_number,
+    split,
+)
 from neuralpcc_formats.text.labels import find_axes, split_labels
 from o3d_neuralpcc.errors import FormatError
 
 SAMPLED_ROWS = 32
-MOST_OPENING_LINES = 1000
+MOST_TITLES = 1000
 
 
 @dataclass(frozen=True)
@@ -30,19 +39,21 @@ class Opening:
 def find_opening(lines: list[str]) -> Opening:
     filled = ((index, line) for index, line in enumerate(lines) if not is_empty(line))
     titles: dict[int, str] = {}
-    start, is_past_header = len(lines), False
+    start, is_past_header, prose_lines = len(lines), False, 0
     for (index, line), (_, following) in itertools.pairwise(itertools.chain(filled, [(0, "")])):
         if _is_first_row(line, following, is_past_header):
             start = index
             break
         titles[index] = line
-        is_past_header = is_past_header or (not is_comment(line) and bool(_header_labels(line)))
-        if len(titles) > MOST_OPENING_LINES:
-            raise FormatError(f"it has no coordinates: none of its first {MOST_OPENING_LINES:,} lines is a row")
+        if not is_comment(line):
+            is_past_header, prose_lines = is_past_header or bool(_header_labels(line)), prose_lines + 1
+        if prose_lines > MOST_TITLES:
+            raise FormatError(f"it has no coordinates: none of its first {MOST_TITLES:,} lines is a row")
 
     rows = (line for line in lines[start:] if not is_empty(line) and not is_comment(line))
     sampled = list(itertools.islice(rows, SAMPLED_ROWS)) or lines[start : start + 1]
-    separator = _separator(sampled[0], list(titles.values())) if sampled else None
+    first = next((line for line in sampled if not line.strip().isdecimal()), "")  # a count shows no separator
+    separator = _separator(first, list(titles.values()))
     sample = [split(line, separator) for line in sampled]
     width = max(
         (widths := Counter(len(cells) for cells in sample if len(cells) > 1)), key=widths.__getitem__, default=0
@@ -62,8 +73,8 @@ def _is_first_row(line: str, following: str, is_past_header: bool) -> bool:
     separator = _separator(line, [])
     cells = split(line, separator)
     numbers = count_numbers(cells)
-    if is_past_header and len(cells) > 1:
-        return numbers > 0  # and not a line of units
+    if is_past_header:  # only a line of units is skipped
+        return numbers > 0 or any(cell.startswith("#") or is_missing(cell) for cell in cells if cell)
     if len(cells) == len(split(following, separator)) and 2 * numbers > len(cells) > 1:
         return True
     filled = list(filter(None, cells))
@@ -75,7 +86,8 @@ def _separator(row: str, titles: list[str]) -> Separator:
 
     def merit(separator: Separator) -> tuple[bool, int, int, bool]:
         cells = split(row, separator)
-        numbers, headers = count_numbers(cells), (split_labels(title, separator) for title in titles)
+        numbers = sum(is_number(cell) or is_missing(cell) for cell in cells if cell)
+        headers = (split_labels(title, separator) for title in titles)
         fits = numbers > 1 and any(len(labels) == len(cells) and find_axes(labels) for labels in headers)
         return fits, numbers, -len(cells), fits and separator is not None
 

@@ -1,9 +1,11 @@
 """From a text file to a cloud."""
 
+import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
@@ -19,55 +21,70 @@ from neuralpcc_formats.text.values import as_colors, as_integers, from_words, is
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.errors import FormatError, OptionError
 
-BLOCK_CHARACTERS = 2**18
+BLOCK_CHARACTERS = 2**17
 
 
 def read_cloud(
     kind: Kind,
-    data: bytes,
+    file: BinaryIO,
     name: str,
-    columns: str | Sequence[str] | None = None,
+    names: str | Sequence[str] | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Cloud:
-    blocks = _blocks(data, encoding)
-    lines = next(blocks, [])
-    opening = find_opening(lines)
-    if not opening.sample and next(blocks, None):
-        raise FormatError(f"it has no coordinates: none of its first {len(lines):,} lines is a row")
-    dialect = find_dialect(kind, opening, lines, columns, decimal)
-    table = grouped(_read_table(data, encoding, opening, dialect, name))
+    with _decoding(file, encoding) as text:
+        blocks = _blocks(text)
+        lines = next(blocks, [])
+        opening = find_opening(lines)
+        if not opening.sample and next(blocks, None):
+            raise FormatError(f"it has no coordinates: none of its first {len(lines):,} lines is a row")
+        dialect = find_dialect(kind, opening, lines, names, decimal)
+        table = grouped(_read_table(text, opening, dialect, name))
 
     axes = find_axes(dialect.labels)
     axis_of = {label: axis for axis, label in axes.items() if axis not in table}
-    names = [axis_of.get(label) or unescaped(label) for label in table]
-    require_unique("column", names)
-    positions, attributes, spellings = gather(dict(zip(names, table.values(), strict=True)))
+    order = [axis_of.get(label) or unescaped(label) for label in table]
+    require_unique("column", order)
+    positions, attributes, spellings = gather(dict(zip(order, table.values(), strict=True)))
     if "colors" in attributes:
         attributes["colors"] = as_colors(attributes["colors"], are_fractions=kind.needs == "colors")
     if "normals" in spellings:
         attributes["normals"] = attributes["normals"].astype(np.float64, copy=False)
-    source = {"has_header": bool(opening.labels or columns), "order": names, "spellings": spellings, "axes": axes}
+    source = {"has_header": bool(opening.labels or names), "order": order, "spellings": spellings, "axes": axes}
     return Cloud(positions.astype(np.float64, copy=False), attributes, metadata={kind.name: source})
 
 
-def _blocks(data: bytes, encoding: str, skipped: int = 0) -> Iterator[list[str]]:
-    """The lines after those skipped, as many at a time as stay in the CPU's cache."""
+@contextlib.contextmanager
+def _decoding(file: BinaryIO, encoding: str) -> Iterator[TextIO]:
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding, errors="backslashreplace")
-        for _ in range(skipped):
-            text.readline()
-        while block := text.read(BLOCK_CHARACTERS) + text.readline():
-            yield block.removesuffix("\n").split("\n")
-    except (LookupError, TypeError, UnicodeError) as error:
-        raise OptionError(f"it cannot be read with encoding={encoding!r}: {error}") from None
+        text = io.TextIOWrapper(file, encoding, errors="backslashreplace")
+    except (LookupError, TypeError) as error:
+        raise OptionError(f"encoding={encoding!r} is invalid: {error}") from None
+    try:
+        yield text
+    except UnicodeError as error:
+        raise FormatError(f"it cannot be read with encoding={encoding!r}: {error}") from None
+    finally:
+        text.detach()  # or it would close the caller's file
 
 
-def _read_table(data: bytes, encoding: str, opening: Opening, dialect: Dialect, name: str) -> Table:
+def _blocks(text: TextIO, skipped: int = 0) -> Iterator[list[str]]:
+    """The lines after those skipped, as many at a time as stay in the CPU's cache."""
+    text.seek(0)
+    for _ in range(skipped):
+        text.readline()
+    while block := text.read(BLOCK_CHARACTERS):
+        lines = block.split("\n")
+        if last := lines.pop() + text.readline():
+            lines.append(last.removesuffix("\n"))
+        yield lines
+
+
+def _read_table(text: TextIO, opening: Opening, dialect: Dialect, name: str) -> Table:
     def read(verbatim: frozenset[int]) -> tuple[Rows, list[np.ndarray]]:
         stated = [count for count in map(stated_count, opening.titles.values()) if count is not None]
         rows = Rows(replace(dialect, verbatim=verbatim), [(0, count) for count in stated if dialect.has_counts])
-        return rows, rows.read(_blocks(data, encoding, opening.start), opening.start + 1)
+        return rows, rows.read(_blocks(text, opening.start), opening.start + 1)
 
     rows, columns = read(dialect.verbatim)
     axes = find_axes(dialect.labels).values()
@@ -81,7 +98,7 @@ def _read_table(data: bytes, encoding: str, opening: Opening, dialect: Dialect, 
         if index not in rows.dialect.verbatim:
             table[label] = as_integers(values) if index in whole else values
         elif label or any(map(str.strip, values)):
-            label = label or unused_name(*numbered_columns([index]), taken=dialect.labels)
+            label = label or unused_name(numbered_columns([index])[0], dialect.labels)
             table[label] = from_words(values, dialect.decimal) if len(values) else np.empty(0)
     if rows.oddities:
         warnings.warn(f"{name or 'the data'}: {'; '.join(rows.oddities[:3])}", stacklevel=2)

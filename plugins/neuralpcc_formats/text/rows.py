@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from neuralpcc_formats.checks import require_size
-from neuralpcc_formats.text.cells import INTEGER, Separator, is_comment, is_empty, number, split
+from neuralpcc_formats.long_decimals import has_long_decimals, read_long_decimals
+from neuralpcc_formats.text.cells import INTEGER, Separator, has_open_quote, is_comment, is_empty, number, split
 from o3d_neuralpcc.errors import DamagedFileError
 
 LINES_PER_RETRY = 64
@@ -65,6 +66,10 @@ class Rows:
             if "." in text or dialect.separator == "," or any(dialect.labels[index] for index in dialect.verbatim):
                 return None
             lines = text.replace(",", ".").split("\n")
+        if not dialect.verbatim and has_long_decimals(lines[0]):
+            table = read_long_decimals(lines, len(dialect.labels), dialect.separator)
+            if table is not None:
+                return table.view(layout)[:, 0]
         try:
             return np.loadtxt(lines, layout, comments=None, delimiter=dialect.separator, quotechar='"', ndmin=1)
         except ValueError:
@@ -79,6 +84,8 @@ class Rows:
         if self.dialect.has_counts and (count := stated_count(text)) is not None:
             self.counts.append((self.total, count))
             return ()
+        if has_open_quote(text):
+            raise DamagedFileError(f"line {line}: a quoted value does not end on its line, as in {text[-80:]!r}")
         while len(cells) > width and not cells[-1]:
             cells.pop()
         if any(labels[len(cells) :]) or len(cells) >= 2 * width:
