@@ -19,14 +19,17 @@ FOLDER = Path(__file__).parent / "golden"
 DIGESTS = FOLDER / "digests.json"
 
 
-def digest(cloud):
-    fields = {"positions": cloud.positions, **cloud.attributes}
-    parts = [f"{name} {values.dtype} {values.shape}".encode() + values.tobytes() for name, values in fields.items()]
+def digest(frames):
+    parts = [
+        f"{name} {values.dtype} {values.shape}".encode() + values.tobytes()
+        for cloud in frames
+        for name, values in {"positions": cloud.positions, **cloud.attributes}.items()
+    ]
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def decoded_digests():
-    return {path.name: digest(npcc.read(path)) for path in sorted(FOLDER.glob("*.reno"))}
+    return {path.name: digest(npcc.open_sequence(path)) for path in sorted(FOLDER.glob("*.reno"))}
 
 
 def encoded_digests(clouds, threads):
@@ -89,6 +92,7 @@ def predictive_cases():
 
 
 def cases():
+    """A cloud, or a list of frames, and its options."""
     random = np.random.default_rng(0)
     scan, surface = simulate_scan(lasers=16, firings=200), simulate_surface(size=40)
     firings = scan[np.argsort(np.arctan2(scan.positions[:, 1], scan.positions[:, 0]), kind="stable")]
@@ -108,6 +112,7 @@ def cases():
             {"precision": 0.05, "geometry": "top"},
         ),
         "scan_plain": (scan[:500], {"geometry": "plain"}),
+        "sequence": ([scan[:200], scan[:0], npcc.Cloud(odd[:50])], {"geometry": "plain", "names": ["a.bin", "", "点"]}),
         "surface": (surface, {"geometry": "top"}),
         "voxel_means": (npcc.Cloud(means)[random.permutation(len(means))], {"geometry": "top"}),
         "survey": (npcc.Cloud(survey, lattice=npcc.Lattice(0.01, (512_000, 5_800_000, 0))), {"geometry": "top"}),
@@ -117,11 +122,17 @@ def cases():
 
 if __name__ == "__main__":
     digests = json.loads(DIGESTS.read_text()) if DIGESTS.exists() else {}
-    for name, (cloud, options) in cases().items():
+    for name, (source, options) in cases().items():
         if not (path := FOLDER / f"{name}.reno").exists():
-            npcc.write(path, cloud, **options)
-            if "precision" in options:
-                cloud = npcc.read(path)
-            fields = {name: cloud.attributes[name] for name in options.get("fields", cloud.attributes)}
-            digests[path.name] = digest(npcc.Cloud(cloud.positions, fields))
+            is_sequence = isinstance(source, list)
+            (npcc.write_sequence if is_sequence else npcc.write)(path, source, **options)
+            frames = source if is_sequence else [source]
+            if options.keys() & {"precision", "color", "color_quality"}:
+                frames = npcc.open_sequence(path)
+            digests[path.name] = digest(
+                npcc.Cloud(
+                    each.positions, {key: each.attributes[key] for key in options.get("fields", each.attributes)}
+                )
+                for each in frames
+            )
     DIGESTS.write_text(json.dumps(digests, indent=2) + "\n")

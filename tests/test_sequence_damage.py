@@ -45,12 +45,10 @@ def lost_in(request):
     return lost_in
 
 
-def cost_of(data, place):
-    """The frames that are lost with this byte."""
-    for number, packet in enumerate(packets(data, b"F")):
-        if packet.start <= place < packet.end:
-            return list(range(number, 3 if number < 3 else 5))
-    return []
+def cost_of(data, start, size=1):
+    """The frames that are lost with these bytes."""
+    hit = [n for n, packet in enumerate(packets(data, b"F")) if packet.start < start + size and start < packet.end]
+    return sorted({number for first in hit for number in range(first, 3 if first < 3 else 5)})
 
 
 @pytest.mark.parametrize("change", ["altered", "removed"])
@@ -58,6 +56,14 @@ def test_any_byte_costs_at_most_the_rest_of_its_group(data, change, lost_in):
     for place in range(len(data)):
         new = bytes([data[place] ^ 1 << place % 8]) if change == "altered" else b""
         assert lost_in(data[:place] + new + data[place + 1 :]) == cost_of(data, place)
+
+
+def test_a_burst_costs_only_the_groups_of_the_frames_that_it_hits(data, lost_in, random):
+    index = packets(data, b"X")[0]
+    for start, size in zip(random.integers(index.start, size=200), random.integers(2, 400, 200), strict=True):
+        end = min(start + size, index.end)
+        noise = bytes(byte ^ int(random.integers(1, 256)) for byte in data[start:end])
+        assert lost_in(data[:start] + noise + data[end:]) == cost_of(data, start, size)
 
 
 def test_a_start_that_looks_like_a_single_clouds_costs_nothing(data, lost_in):
