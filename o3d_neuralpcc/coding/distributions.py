@@ -37,7 +37,7 @@ def softmax_cdfs(logits: Activations) -> NDArray[np.uint16]:
 @inline
 def softmax_bounds(logits: Vector) -> Vector:
     """One row of `softmax_cdfs`, from and to int32."""
-    weights = _power_of_half(largest(logits) - logits)
+    weights = power_of_half(largest(logits) - logits)
     ends = _running_sum(weights)
     # The sums stay within 2**23, so float32 holds them, and one IEEE division and product round alike everywhere.
     scale = (TOTAL - LANES) / convert(_spread_last(ends, ends), np.float32)
@@ -45,7 +45,7 @@ def softmax_bounds(logits: Vector) -> Vector:
 
 
 @inline
-def _power_of_half(exponents: Vector) -> Vector:
+def power_of_half(exponents: Vector) -> Vector:
     """2**19 times 0.5 to these fixed-point powers, to 0.3%: a parabola for the fraction, and a shift for the rest."""
     whole, fraction = exponents >> FRACTION_BITS, exponents & (ONE - 1)
     fall = ((1376 * ONE - 352 * fraction) * fraction) >> FRACTION_BITS

@@ -15,13 +15,13 @@ LIMIT = ACTIVATION_LIMIT / ONE
 Taps = Sequence[tuple[Tensor, Tensor]]  # for each tap, the output rows that have it and their input rows
 
 
-def _replaced(values: Tensor, rounded: Tensor) -> Tensor:
+def replaced(values: Tensor, rounded: Tensor) -> Tensor:
     """`rounded`, with the gradient of `values`."""
     return rounded.detach() + (values - values.detach())
 
 
 def on_activation_grid(values: Tensor) -> Tensor:
-    return _replaced(values, torch.floor(values * ONE + 0.5) / ONE)
+    return replaced(values, torch.floor(values * ONE + 0.5) / ONE)
 
 
 class TorchLayer(nn.Module):
@@ -65,8 +65,8 @@ class TorchLayer(nn.Module):
         weights = layer.weights.reshape(-1, self.shape.outputs).T / 2**layer.shift
         bias = (layer.bias - 2 ** (layer.shift - 1)) / (2**layer.shift * ONE)
         return (
-            _replaced(self.weights, torch.from_numpy(weights).to(self.weights)),
-            _replaced(self.bias, torch.from_numpy(bias).to(self.bias)),
+            replaced(self.weights, torch.from_numpy(weights).to(self.weights)),
+            replaced(self.bias, torch.from_numpy(bias).to(self.bias)),
         )
 
 

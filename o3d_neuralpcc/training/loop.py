@@ -27,7 +27,11 @@ class Run:
     """One run. Making it checks the settings, so that a mistake shows before any data is prepared."""
 
     def __init__(self, clouds: Sequence[tuple[str, Cloud]], settings: TrainingSettings, default_steps: int) -> None:
-        self.steps, self._settings, self._device = settings.steps or default_steps, settings, _device(settings.device)
+        self.steps, self._settings, self._device = (
+            settings.steps or default_steps,
+            settings,
+            torch_device(settings.device),
+        )
         self._files = zlib.crc32(json.dumps([(name, len(cloud)) for name, cloud in clouds]).encode())
         self._checkpoint_path = path = settings.output.with_name(settings.output.name + ".checkpoint")
         if path.exists() and not settings.resume:
@@ -81,7 +85,7 @@ class Run:
         checkpoint.path.unlink()
 
 
-def _device(name: str | None) -> torch.device:
+def torch_device(name: str | None) -> torch.device:
     try:
         return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
     except (RuntimeError, AssertionError, ImportError) as error:
