@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from o3d_neuralpcc import process  # noqa: F401 (it notes which process imported the package)
 from o3d_neuralpcc.api import decode, encode, info, open_reader, open_writer, read, write
+from o3d_neuralpcc.batch.report import BatchError
 from o3d_neuralpcc.cloud import Cloud, Lattice
+from o3d_neuralpcc.conversion.file import convert
 from o3d_neuralpcc.errors import (
     DamagedFileError,
     DamageWarning,
@@ -19,12 +21,15 @@ from o3d_neuralpcc.errors import (
 from o3d_neuralpcc.hookspecs import hookimpl
 from o3d_neuralpcc.sequences.reader import open_sequence
 from o3d_neuralpcc.sequences.writer import open_sequence_writer, write_sequence
+from o3d_neuralpcc.verification.allowance import VerificationError
 
 if TYPE_CHECKING:
     from o3d_neuralpcc import io, t
+    from o3d_neuralpcc.batch.folder import convert_folder
     from o3d_neuralpcc.patch import patch_open3d
 
 __all__ = [
+    "BatchError",
     "Cloud",
     "DamageWarning",
     "DamagedFileError",
@@ -35,6 +40,9 @@ __all__ = [
     "LossWarning",
     "OptionError",
     "PluginError",
+    "VerificationError",
+    "convert",
+    "convert_folder",
     "decode",
     "encode",
     "hookimpl",
@@ -53,9 +61,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Import the Open3D helpers on first use."""
+    """Import the Open3D helpers and the batches on first use."""
     if name in ("io", "t"):
         return importlib.import_module(f"{__name__}.{name}")
     if name == "patch_open3d":
         return importlib.import_module(f"{__name__}.patch").patch_open3d
+    if name == "convert_folder":
+        return importlib.import_module(f"{__name__}.batch.folder").convert_folder
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

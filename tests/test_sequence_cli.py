@@ -104,10 +104,9 @@ def test_nothing_in_the_folder_is_overwritten_unasked(run):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("frames out/", "only a .reno file converts to a folder"),
-        ("frames out/ --to reno", "only a .reno file converts to a folder"),
+        ("frames out/", "--to reno"),
         ("frames/Take_1.ply out/", "only a .reno file converts to a folder"),
-        ("frames out", "converts only to a .reno file"),
+        ("frames out", "name a .reno file for a sequence"),
         ("frames out.ply", "converts only to a .reno file"),
         ("frames groups.reno", "--overwrite"),
         ("groups.reno out.ply", "sequence of 4 frames"),

@@ -1,11 +1,9 @@
-"""What every kind of `convert` shares: the flags as options of each side, and the guard on the output."""
+"""What every kind of `convert` shares: its flags as the options of `npcc.convert`."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from o3d_neuralpcc.contracts import FileFormat
-from o3d_neuralpcc.errors import OptionError, naming
+from o3d_neuralpcc.cli.arguments import READING_FLAGS
 
 CODEC_OPTIONS = {
     "weights": "a model file to use in place of the shipped ones, also for decoding",
@@ -17,47 +15,23 @@ ENCODING_OPTIONS = {
     "color_quality": "allow lossy colour: a higher number is closer, and larger",
     "seed": "for the codecs that train as they encode",
 }
+WRITING_SWITCHES = {
+    "ascii": "write PLY or PCD as text, or with --no-ascii as binary (default: as the source is)",
+    "compressed": "write compressed PCD or .npz",
+    "big_endian": "write big-endian PLY",
+}
+_OTHERS = ("fields", "merge", "drop", "geometry", "color", "threads", "gop")
 
 
-def read_options(arguments: argparse.Namespace, source: FileFormat | None) -> dict[str, Any]:
-    """All but `fields`, for a file of this format. None stands for `.reno`."""
-    corners = arguments.bounds
+def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    corners, precision = arguments.bounds, arguments.precision
+    same = (*_OTHERS, *READING_FLAGS, *WRITING_SWITCHES, *CODEC_OPTIONS, *ENCODING_OPTIONS)
     return {
         "bounds": corners and (corners[: len(corners) // 2], corners[len(corners) // 2 :]),
-        "threads": arguments.threads,
-        "columns": arguments.columns if reads_columns(source) else None,
-        **{name: getattr(arguments, name) for name in CODEC_OPTIONS if source is None},
-    }
-
-
-def write_options(
-    arguments: argparse.Namespace, source: FileFormat | None, target: FileFormat | None
-) -> dict[str, Any]:
-    """A codec's option goes to each side that runs codecs. If neither does, the writer refuses it."""
-    precision = arguments.precision
-    return {
         "precision": precision[0] if precision and len(precision) == 1 else precision,
         "keep_order": not arguments.any_order,
-        "merge": arguments.merge,
-        "drop": arguments.drop,
-        "geometry": arguments.geometry,
-        "color": arguments.color,
         "codecs": dict(arguments.codec),
-        "threads": arguments.threads,
-        "columns": None if reads_columns(source) else arguments.columns,
-        "gop": arguments.gop,
-        **{name: getattr(arguments, name) for name in ENCODING_OPTIONS},
-        **{name: getattr(arguments, name) for name in CODEC_OPTIONS if target is None or source is not None},
+        "read_options": dict(arguments.read_option),
+        "write_options": dict(arguments.write_option),
+        **{name: getattr(arguments, name) for name in same},
     }
-
-
-def reads_columns(source: FileFormat | None) -> bool:
-    return source is not None and "columns" in source.read_options
-
-
-def require_free(target: Path, arguments: argparse.Namespace) -> None:
-    with naming(str(target)):
-        if target.exists() and target.samefile(arguments.input):
-            raise OptionError("the output is the input, which is never overwritten")
-        if target.is_file() and not arguments.overwrite:
-            raise OptionError("the output exists; pass --overwrite to replace it")

@@ -1,29 +1,38 @@
-"""Convert a point cloud from one format to another, or a folder of frames to a sequence and back."""
+"""Convert a point cloud or a folder of them to another format, or a folder of frames to a sequence and back."""
 
 import argparse
 import os
 from pathlib import Path
 from typing import BinaryIO
 
-from o3d_neuralpcc import api, files, formats
-from o3d_neuralpcc.cli import sequences
-from o3d_neuralpcc.cli.arguments import add_columns, names, numbers
-from o3d_neuralpcc.cli.conversion import CODEC_OPTIONS, ENCODING_OPTIONS, read_options, require_free, write_options
+from o3d_neuralpcc import files, formats
+from o3d_neuralpcc.cli import folders, sequences
+from o3d_neuralpcc.cli.arguments import add_reading_flags, add_settings, names, numbers
+from o3d_neuralpcc.cli.conversion import CODEC_OPTIONS, ENCODING_OPTIONS, WRITING_SWITCHES, options_of
 from o3d_neuralpcc.cli.terminal import progress_bar, say, size_text
 from o3d_neuralpcc.container.stores import is_sequence
-from o3d_neuralpcc.contracts import ChunkedFormat, FileFormat
+from o3d_neuralpcc.contracts import FileFormat
+from o3d_neuralpcc.conversion.file import convert
+from o3d_neuralpcc.conversion.guards import require_free
 from o3d_neuralpcc.errors import OptionError, naming
 from o3d_neuralpcc.sequences.writer import DEFAULT_GOP
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "With no options nothing is lost."
-    parser.add_argument("input", type=Path, help="a file, or a folder of frames")
-    parser.add_argument("output", help="a file, whose suffix gives the format, or a folder/ for a sequence's frames")
-    parser.add_argument("--to", metavar="FORMAT", help="the format of the output, or of the frames in a folder")
+    parser.add_argument("input", type=Path, help="a file or a folder")
+    parser.add_argument("output", help="a file, whose suffix gives the format, or a folder/")
+    parser.add_argument("--to", metavar="FORMAT", help="the format of the output, or of the files in an output folder")
     parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+    parser.add_argument("--verify", action="store_true", help="decode each result and compare it with its source")
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores; never changes the bytes")
-    add_columns(parser)
+    folders.add_arguments(parser)
+
+    group = parser.add_argument_group("formats")
+    add_reading_flags(group)
+    for name, purpose in WRITING_SWITCHES.items():
+        group.add_argument(f"--{name.replace('_', '-')}", action=argparse.BooleanOptionalAction, help=purpose)
+    add_settings(group, "--write-option", "any option of the output's plugin, or of a codec")
 
     add = parser.add_argument_group("what may be lost").add_argument
     add("--precision", type=numbers, metavar="STEP", help="grid step in the cloud's units, or X,Y,Z (default: exact)")
@@ -46,56 +55,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     source, target = arguments.input, Path(arguments.output)
-    if target.is_dir() or arguments.output.endswith(("/", os.sep)):
+    is_folder = target.is_dir() or arguments.output.endswith(("/", os.sep))
+    is_bare_name = not (target.suffix or target.exists())
+    if source.is_dir() and (is_folder or is_bare_name):
+        folders.run(arguments)
+        return
+    source.stat()  # a misspelt folder should be reported as missing
+    if unused := [name for name in folders.FLAGS if getattr(arguments, name)]:
+        raise OptionError(f"--{unused[0]} applies only from a folder to a folder")
+    if is_folder:
         with naming(str(source)):
-            if source.is_dir() or formats.format_by_suffix(source.name):
+            if formats.format_by_suffix(source.name):
                 raise OptionError(f"only a .{formats.NATIVE} file converts to a folder; name a file as the output")
         sequences.to_folder(arguments, source)
     elif source.is_dir():
         with naming(str(target)):
             if not (target.suffix or arguments.to) or _target_format(arguments) is not None:
-                raise OptionError(f"a folder of frames converts only to a .{formats.NATIVE} file")
+                raise OptionError(f"a folder of frames converts only to a .{formats.NATIVE} file, or to a folder/")
         sequences.from_folder(arguments)
     else:
         with files.reading(source) as file:
-            source_format = formats.format_to_read(file, str(source), None)
-            has_frames = source_format is None and is_sequence(file)
-            if has_frames and not (target.suffix or target.exists()):
+            has_frames = formats.format_to_read(file, str(source), None) is None and is_sequence(file)
+            if has_frames and is_bare_name:
                 sequences.to_folder(arguments, file)
-            elif (target_format := _target_format(arguments)) is None and has_frames:
+            elif has_frames and _target_format(arguments) is None:
                 sequences.between_sequences(arguments, file)
             else:
-                _convert_cloud(arguments, file, source_format, target_format)
+                _convert_cloud(arguments, file)
 
 
 def _target_format(arguments: argparse.Namespace) -> FileFormat | None:
     """Of an output file that may be written."""
     target = Path(arguments.output)
-    require_free(target, arguments)
+    require_free(target, arguments.input, arguments.overwrite)
     with naming(str(target)):
         return formats.format_to_write(str(target), arguments.to, is_path=True)
 
 
-def _convert_cloud(
-    arguments: argparse.Namespace, file: BinaryIO, source_format: FileFormat | None, target_format: FileFormat | None
-) -> None:
+def _convert_cloud(arguments: argparse.Namespace, file: BinaryIO) -> None:
     source, target = arguments.input, Path(arguments.output)
-    with (
-        progress_bar(source.name) as report,
-        api.open_reader(file, fields=arguments.fields, **read_options(arguments, source_format)) as reader,
-        api.open_writer(
-            target, format=arguments.to, **write_options(arguments, source_format, target_format)
-        ) as writer,
-    ):
-        if reader.is_large and isinstance(target_format, ChunkedFormat | None):
-            for chunk in reader:
-                writer.write(chunk, shared=False)
-                report(reader.passed, reader.count)
-        else:
-            writer.write(reader.read(), shared=False)
+    passed = {name: getattr(arguments, name) for name in ("to", "overwrite", "verify")}
+    with progress_bar(source.name) as report:
+        counts = convert(file, target, progress=report, **passed, **options_of(arguments))
     if target.is_file():
-        points = f"{writer.count:,}" + (f" of {reader.count:,}" if writer.count != reader.count else "")
-        say(f"{source} ({points} points) -> {target} ({size_text(target.stat().st_size, writer.count)})")
+        points = f"{counts.chosen:,}" + f" of {counts.in_source:,}" * (counts.chosen != counts.in_source)
+        size = size_text(target.stat().st_size, counts.chosen)
+        say(f"{source} ({points} points) -> {target} ({size})" + ", verified" * arguments.verify)
 
 
 def assignment(text: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from o3d_neuralpcc import api
-from o3d_neuralpcc.cli.arguments import add_columns
+from o3d_neuralpcc.cli.arguments import READING_FLAGS, add_reading_flags
 from o3d_neuralpcc.cli.frame_lists import frames_text, runs_text
 from o3d_neuralpcc.cli.terminal import say, say_table, size_text
 from o3d_neuralpcc.container.schema import Component
@@ -18,13 +18,14 @@ _MOST_DAMAGE_LINES = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", type=Path, nargs="+")
-    add_columns(parser)
+    add_reading_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     damaged = []
+    options = {name: getattr(arguments, name) for name in READING_FLAGS} | dict(arguments.read_option)
     for number, path in enumerate(arguments.files):
-        summary = api.info(path, columns=arguments.columns)
+        summary = api.info(path, **options)
         if number:
             say()
         say_table([("file", str(path)), *_facts(summary)])

@@ -4,31 +4,36 @@ import argparse
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from o3d_neuralpcc import api, files, formats
-from o3d_neuralpcc.cli.conversion import read_options, reads_columns, require_free, write_options
+from o3d_neuralpcc.cli.conversion import options_of
 from o3d_neuralpcc.cli.frame_lists import frames_text
 from o3d_neuralpcc.cli.terminal import complain, progress_bar, say, size_text
 from o3d_neuralpcc.cloud import Cloud
-from o3d_neuralpcc.contracts import FileFormat
-from o3d_neuralpcc.errors import DamagedFileError, DamageWarning, OptionError, naming
+from o3d_neuralpcc.conversion.guards import require_free, require_plain
+from o3d_neuralpcc.conversion.sides import Sides
+from o3d_neuralpcc.errors import DamagedFileError, DamageWarning, Error, naming
 from o3d_neuralpcc.sequences.fields import for_fields
 from o3d_neuralpcc.sequences.folders import FrameFolder
 from o3d_neuralpcc.sequences.naming import FileNamer
 from o3d_neuralpcc.sequences.reader import SequenceReader, open_sequence
 from o3d_neuralpcc.sequences.writer import write_sequence
+from o3d_neuralpcc.verification.results import Result, verify_cloud, verify_sequence
+from o3d_neuralpcc.writing import Writer
 
 
 def from_folder(arguments: argparse.Namespace) -> None:
     def read(path: Path) -> Cloud:
         with files.reading(path) as file:
-            return api.read(file, **read_options(arguments, formats.format_to_read(file, str(path), None)))
+            options = sides.reading_of(formats.format_to_read(file, str(path), None))
+            return api.read(file, **options | {"fields": None})  # not every frame need have them
 
     folder = FrameFolder(arguments.input, Path(arguments.output), read)
-    source_format = max(map(formats.format_by_suffix, folder.names), key=reads_columns)
-    _write(arguments, folder, source_format, arguments.fields)
+    sides = Sides.of(list(map(formats.format_by_suffix, folder.names)), None, **options_of(arguments))
+    _write(arguments, folder, replace(sides, writing={**sides.writing, "fields": arguments.fields}))
 
 
 def between_sequences(arguments: argparse.Namespace, file: BinaryIO) -> None:
@@ -36,7 +41,7 @@ def between_sequences(arguments: argparse.Namespace, file: BinaryIO) -> None:
     file.seek(0)
     with _rescuing(arguments, file, summary.lost) as sequence:
         if intact := sorted(set(range(len(sequence))).difference(summary.lost)):
-            _write(arguments, sequence[intact], None, None)
+            _write(arguments, sequence[intact], Sides.of([None], None, **options_of(arguments)))
 
 
 def to_folder(arguments: argparse.Namespace, source: files.Source) -> None:
@@ -55,16 +60,24 @@ def to_folder(arguments: argparse.Namespace, source: files.Source) -> None:
             else:
                 _require_free_in_folder(path, arguments)
                 folder.mkdir(parents=True, exist_ok=True)
-                options = write_options(arguments, None, formats.format_by_suffix(path.name))
-                api.write(path, frame.cloud, **for_fields(options, frame.cloud.attributes))
+                _write_frame(arguments, frame.cloud, path)
                 points, written = points + len(frame.cloud), written + 1
             advance()
-    say(f"{arguments.input} ({_amount(written, points)}) -> {folder}")
+    say(f"{arguments.input} ({_amount(written, points)}) -> {folder}" + ", verified" * arguments.verify)
 
 
-def _write(
-    arguments: argparse.Namespace, clouds: Sequence[Cloud], source: FileFormat | None, fields: list[str] | None
-) -> None:
+def _write_frame(arguments: argparse.Namespace, cloud: Cloud, path: Path) -> None:
+    format = formats.format_by_suffix(path.name)
+    sides = Sides.of([None], format, **for_fields(options_of(arguments), cloud.attributes))
+    with files.writing(path) as file:
+        writer = Writer(file, str(path), format, None, **sides.writing)
+        writer.write(cloud, shared=False)
+        writer.finish()
+        if arguments.verify:
+            verify_cloud(cloud, Result(file, str(path), None, sides))
+
+
+def _write(arguments: argparse.Namespace, clouds: Sequence[Cloud], sides: Sides) -> None:
     target, counts = Path(arguments.output), []
     with _progress(arguments, clouds) as advance:
 
@@ -72,10 +85,26 @@ def _write(
             counts.append(points)
             advance()
 
-        write_sequence(target, clouds, fields=fields, on_frame=on_frame, **write_options(arguments, source, None))
+        with _verifying(clouds, target, sides) if arguments.verify else contextlib.nullcontext(target) as place:
+            write_sequence(place, clouds, on_frame=on_frame, **sides.writing)
     if target.is_file():
         size = size_text(target.stat().st_size, sum(counts))
-        say(f"{arguments.input} ({_amount(len(counts), sum(counts))}) -> {target} ({size})")
+        say(
+            f"{arguments.input} ({_amount(len(counts), sum(counts))}) -> {target} ({size})"
+            + ", verified" * arguments.verify
+        )
+
+
+@contextlib.contextmanager
+def _verifying(clouds: Sequence[Cloud], target: Path, sides: Sides) -> Iterator[BinaryIO]:
+    """Yield a draft, which takes the target's place once it is verified."""
+    with files.writing(target) as draft:
+        try:
+            yield draft
+        except Error as error:
+            error.filename = str(target) if error.filename == files.name_of(draft) else error.filename
+            raise
+        verify_sequence(clouds, Result(draft, str(target), formats.NATIVE, sides))
 
 
 @contextlib.contextmanager
@@ -83,7 +112,7 @@ def _rescuing(arguments: argparse.Namespace, source: files.Source, lost: list[in
     """Open the input. After the block, tell of its damage, and fail if it was cut or any frames are in `lost`."""
     with warnings.catch_warnings(), naming(str(arguments.input)):
         warnings.simplefilter("ignore", DamageWarning)
-        with open_sequence(source, fields=arguments.fields, **read_options(arguments, None)) as sequence:
+        with open_sequence(source, **Sides.of([None], None, **options_of(arguments)).reading) as sequence:
             yield sequence
         if lost:
             cut = ", and the recording is cut short" if sequence.is_cut else ""
@@ -109,11 +138,8 @@ def _progress(arguments: argparse.Namespace, clouds: Sequence[Cloud]) -> Iterato
 
 
 def _require_free_in_folder(path: Path, arguments: argparse.Namespace) -> None:
-    """The file chooses the name, so it must not lead through a link or into a device."""
-    with naming(str(path)):
-        if path.is_symlink() or (path.exists() and not path.is_file()):
-            raise OptionError("something other than a plain file has this frame's name")
-    require_free(path, arguments)
+    require_plain(path)
+    require_free(path, arguments.input, arguments.overwrite)
 
 
 def _amount(frames: int, points: int) -> str:

@@ -1,0 +1,1 @@
+"""Converts one file to another format."""
