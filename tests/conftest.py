@@ -11,6 +11,7 @@ from hypothesis import settings
 
 import o3d_neuralpcc as npcc
 from o3d_neuralpcc.registry import installed, plugged_in
+from o3d_neuralpcc.testing import assert_identical  # noqa: F401 (the test modules take it from here)
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 
@@ -65,18 +66,6 @@ def plug_in():
 def small_chunks(monkeypatch):
     """Make clouds of over 400 points take several chunks."""
     monkeypatch.setattr("o3d_neuralpcc.container.schema.MOST_CHUNK_ROWS", 400)
-
-
-def assert_identical(found, expected):
-    """Arrays, or all fields of clouds, have the same dtype, shape and bits."""
-    if isinstance(expected, npcc.Cloud):
-        assert list(found.attributes) == list(expected.attributes)
-        assert_identical(found.positions, expected.positions)
-        for name, values in expected.attributes.items():
-            assert_identical(found.attributes[name], values)
-    else:
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        assert found.tobytes() == expected.tobytes()
 
 
 def round_trip(cloud, **options):

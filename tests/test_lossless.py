@@ -15,7 +15,6 @@ from conftest import assert_identical, round_trip
 from o3d_neuralpcc.container.file import ContainerReader
 from o3d_neuralpcc.pipeline.placement import Mode
 from o3d_neuralpcc.pipeline.points import Source
-from o3d_neuralpcc.registry import installed
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,7 +24,6 @@ def place_exactly(positions, lattice):
 
 
 POSITION_TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
-GEOMETRY_CODECS = [codec.name for codec in installed().geometry_codecs.all()]
 
 
 def side_bits(positions, lattice=None):
@@ -76,30 +74,6 @@ def test_any_positions_return(positions):
 def test_any_attribute_returns(values):
     cloud = npcc.Cloud(np.zeros((len(values), 3)), {"field": values})
     assert_identical(round_trip(cloud, geometry="plain"), cloud)
-
-
-@pytest.mark.parametrize("geometry", GEOMETRY_CODECS)
-@pytest.mark.parametrize("count", [0, 1, 2, 5])
-def test_tiny_clouds_return_with_their_fields(geometry, count, random):
-    positions = random.normal(size=(count, 3)).astype(np.float32)
-    positions[-1:] = positions[:1]
-    cloud = npcc.Cloud(positions, {"colors": np.ones((count, 3), np.uint8)})
-    assert_identical(round_trip(cloud, geometry=geometry), cloud)
-
-
-@pytest.mark.parametrize("geometry", GEOMETRY_CODECS)
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("on_lattice", [False, True])
-def test_odd_rows_stay_in_place(geometry, dtype, on_lattice, random):
-    positions = wavy_sheet(random, 1200)
-    positions = (positions.round(3) if on_lattice else positions).astype(dtype)
-    odd = [np.nan, -np.nan, np.inf, -np.inf, -0.0, 0.0, 1e30, -1e9, 1e-42, np.finfo(dtype).smallest_subnormal]
-    positions[np.arange(10) * 7, np.arange(10) % 3] = odd
-    positions[500:600] = np.nan
-    cloud = npcc.Cloud(positions, metadata={"width": 40, "height": 30})
-    restored = round_trip(cloud, geometry=geometry)
-    assert_identical(restored, cloud)
-    assert restored.metadata == cloud.metadata
 
 
 @pytest.mark.parametrize("dtype", POSITION_TYPES)

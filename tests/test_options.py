@@ -9,11 +9,10 @@ from hypothesis.extra import numpy as arrays
 import o3d_neuralpcc as npcc
 from conftest import assert_identical, round_trip
 from o3d_neuralpcc.container.file import ContainerReader
-from o3d_neuralpcc.registry import installed
+from o3d_neuralpcc.testing import assert_within
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-GEOMETRY_CODECS = [codec.name for codec in installed().geometry_codecs.all()]
 UTM = np.array([500_000, 5_800_000, 100])
 
 
@@ -22,15 +21,6 @@ def cloud(random):
     positions = (random.random((1500, 3)) * [30, 10, 1]).round(3).astype(np.float32)
     positions[::97, 1] = np.nan
     return npcc.Cloud(positions, {"row": np.arange(1500), "colors": random.integers(0, 256, (1500, 3), np.uint8)})
-
-
-def assert_within(restored, source, precision):
-    assert restored.dtype == source.dtype
-    with np.errstate(invalid="ignore"):
-        finite = np.isfinite(source).all(axis=1)
-    assert_identical(restored[~finite], source[~finite])
-    moves = restored[finite].astype(np.longdouble) - source[finite].astype(np.longdouble)
-    assert (np.sqrt((moves**2).sum(axis=1)) <= np.linalg.norm(np.broadcast_to(precision, 3)) / 2 * (1 + 1e-15)).all()
 
 
 @settings(max_examples=200)
@@ -80,24 +70,6 @@ def test_degrees_need_a_precision_for_each_axis():
     with pytest.raises(npcc.OptionError, match="degrees"):
         npcc.encode(cloud, precision=0.01)
     npcc.encode(cloud, precision=(1e-7, 1e-7, 0.01))
-
-
-@pytest.mark.parametrize("geometry", GEOMETRY_CODECS)
-@pytest.mark.parametrize("chunks", [None, "small_chunks"])
-@pytest.mark.parametrize("precision", [None, 0.5])
-@pytest.mark.parametrize("options", [{}, {"keep_order": False}, {"merge": True}])
-def test_the_order_names_each_points_source(cloud, geometry, chunks, precision, options, request):
-    if chunks:
-        request.getfixturevalue(chunks)
-    data, order = npcc.encode(cloud, geometry=geometry, precision=precision, return_order=True, **options)
-    restored = npcc.decode(data)
-    assert (npcc.info(data).chunks > 1) == bool(chunks)
-    assert np.array_equal(restored.attributes["row"], order)
-    assert_within(restored.positions, cloud.positions[order], precision or 0)
-    if "merge" not in options:
-        assert np.array_equal(np.sort(order) if options else order, np.arange(len(cloud)))
-    for threads in (1, 5):
-        assert npcc.encode(cloud, geometry=geometry, precision=precision, threads=threads, **options) == data
 
 
 def test_merge_keeps_the_first_point_of_each_cell(random):

@@ -2,58 +2,19 @@
 
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import entry_points
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from o3d_neuralpcc.coding import range_coder
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.range_coder import MOST_CHOICES, TOTAL
 from o3d_neuralpcc.coding.range_plugin import RangeCoder
+from o3d_neuralpcc.testing.entropy import draw, encoded, ideal_bytes, random_cdfs
 
-SEEDS = st.integers(0, 2**32)
-ALPHABETS = st.sampled_from([1, 2, 3, 15, 16, 17, 255, 256])
-
-
-def random_cdfs(random, rows, alphabet, concentration=0.3):
-    sizes = (random.dirichlet(np.full(alphabet, concentration), rows) * (TOTAL - alphabet)).astype(np.int64) + 1
-    return (np.cumsum(sizes, axis=1) - sizes).astype(np.uint16)
-
-
-def draw(random, cdfs):
-    return ((cdfs <= random.integers(0, TOTAL, (len(cdfs), 1))).sum(axis=1) - 1).astype(np.uint8)
-
-
-def ideal_bytes(cdfs, symbols):
-    sizes = np.diff(cdfs.astype(np.int64), append=TOTAL)[np.arange(len(cdfs)), symbols]
-    return -np.log2(sizes / TOTAL).sum() / 8
-
-
-def encode(*batches):
-    encoder = RangeCoder().encoder()
-    for cdfs, symbols in batches:
-        encoder.put(cdfs, symbols)
-    return encoder.finish()
-
-
-@settings(deadline=None)
-@given(SEEDS, st.lists(st.tuples(st.integers(0, 300), ALPHABETS), max_size=5), st.booleans())
-def test_batches_come_back_within_two_bytes_of_the_ideal(seed, shapes, likely):
-    random = np.random.default_rng(seed)
-    tables = [random_cdfs(random, rows, alphabet, 0.05) for rows, alphabet in shapes]
-    batches = [
-        (cdfs, draw(random, cdfs) if likely else random.integers(0, cdfs.shape[1], len(cdfs), np.uint8))
-        for cdfs in tables
-    ]
-    data = encode(*batches)
-    assert len(data) <= sum(ideal_bytes(*batch) for batch in batches) + 2
-    decoder = RangeCoder().decoder(data)
-    for cdfs, symbols in batches:
-        np.testing.assert_array_equal(decoder.take(cdfs), symbols)
+encode = partial(encoded, RangeCoder())
 
 
 def test_a_long_stream_wastes_nothing_and_does_not_depend_on_its_batches():
@@ -80,24 +41,6 @@ def test_a_carry_runs_through_many_words(data):
     cdfs = random_cdfs(np.random.default_rng(1), 2000, 16)
     symbols = RangeCoder().decoder(data).take(cdfs)
     np.testing.assert_array_equal(RangeCoder().decoder(encode((cdfs, symbols))).take(cdfs), symbols)
-
-
-@settings(deadline=None)
-@given(st.binary(max_size=40), SEEDS, ALPHABETS)
-def test_any_bytes_give_symbols_of_the_alphabet(data, seed, alphabet):
-    cdfs = random_cdfs(np.random.default_rng(seed), 400, alphabet)
-    assert RangeCoder().decoder(data).take(cdfs).max() < alphabet
-
-
-def test_streams_on_different_threads_do_not_mix():
-    def round_trip(seed):
-        random = np.random.default_rng(seed)
-        batches = [(cdfs, draw(random, cdfs)) for cdfs in np.split(random_cdfs(random, 20_000, 16), 20)]
-        decoder = RangeCoder().decoder(encode(*batches))
-        return all(np.array_equal(decoder.take(cdfs), symbols) for cdfs, symbols in batches)
-
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(round_trip, range(4)))
 
 
 @pytest.mark.parametrize(
