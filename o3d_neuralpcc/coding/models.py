@@ -70,10 +70,12 @@ def hash_of(data: bytes) -> str:
 
 
 class Models(Generic[Model]):
-    """One codec's models: those shipped in a package, and the one that the option `weights` names."""
+    """One codec's models: those shipped in a package, and the one that the caller names with `option`."""
 
-    def __init__(self, codec: str, build: Callable[[Tensors], Model], package: str, *names: str) -> None:
-        self._codec, self._build, self._package, self._names = codec, build, package, names
+    def __init__(
+        self, codec: str, build: Callable[[Tensors], Model], package: str, *names: str, option: str = "weights"
+    ) -> None:
+        self._codec, self._build, self._package, self._names, self._option = codec, build, package, names, option
         self.parse = functools.lru_cache(maxsize=8)(self._parse)
         self.shipped = functools.cache(self._shipped)
 
@@ -106,7 +108,9 @@ class Models(Generic[Model]):
             if hash_of(self.shipped(name)) == wanted:
                 return self.parse(self.shipped(name))
         if weights is None or hash_of(data := self.given(weights)) != wanted:
-            raise PluginError(f"it needs the model whose SHA-256 starts with {wanted}; pass that file as `weights`")
+            raise PluginError(
+                f"it needs the model whose SHA-256 starts with {wanted}; pass that file as `{self._option}`"
+            )
         return self.parse(data)
 
     def _parse(self, data: bytes) -> Model:
