@@ -6,13 +6,13 @@ int32. A layer computes `clip(((inputs @ weights + bias) >> shift) + residual)`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.kept import Kept
 from o3d_neuralpcc.coding.products import PRODUCT_ROWS, aligned, multiply_rows, pack_weights
 from o3d_neuralpcc.coding.vectors import (
     LANES,
@@ -74,7 +74,7 @@ class Layer:
     def floor(self) -> int:
         return 0 if self.relu else -ACTIVATION_LIMIT
 
-    @cached_property
+    @Kept
     def packed(self) -> NDArray[np.int16]:
         return pack_weights(self.weights)
 

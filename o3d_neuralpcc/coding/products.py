@@ -12,7 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from o3d_neuralpcc.coding.jit import inline, intrinsic, settings
+from o3d_neuralpcc.coding.jit import inline, intrinsic
+from o3d_neuralpcc.coding.kernel_cache import settings
 from o3d_neuralpcc.coding.vectors import LANES, emit_load, emit_shuffle, emit_spread, emit_store
 
 _CACHE_LINE_BYTES = 64

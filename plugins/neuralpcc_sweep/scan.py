@@ -1,7 +1,6 @@
 """A scan in whole numbers, as it is stored, and what the networks are given of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from neuralpcc_sweep.sensor import PHASE, SIDE, SLOPE, Floats, Integers, Sensor
 from neuralpcc_sweep.trig import TAU
 from neuralpcc_sweep.walk import Beams
 from neuralpcc_sweep.wavefront import FAR, Singles
+from o3d_neuralpcc.coding.kept import Kept
 
 NOISE_UNIT = 1 / 16
 """Of a range step."""
@@ -34,7 +34,7 @@ class Scan:
     noise: int
     """Of the ranges, in `NOISE_UNIT`s."""
 
-    @cached_property
+    @Kept
     def laser(self) -> Integers:
         return np.arange(len(self.sizes), dtype=np.int32).repeat(self.sizes)
 
@@ -46,7 +46,7 @@ class Scan:
         """Where the model puts the points."""
         return self.sensor.place(self.laser, self.spins(), self.ranges * self.range_step)
 
-    @cached_property
+    @Kept
     def beams(self) -> Beams:
         lasers, ticks = self.sensor.lasers, self.column_ticks.astype(np.float64)
         steps = np.sort(np.diff(ticks))

@@ -2,11 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from neuralpcc_top.shape import Shape
+from o3d_neuralpcc.coding.kept import Kept
 from o3d_neuralpcc.coding.layers import ACTIVATION_LIMIT, Activations, Chain, Layer
 from o3d_neuralpcc.coding.models import Models, Tensors, model_file
 from o3d_neuralpcc.errors import Error
@@ -20,7 +20,7 @@ class Model:
     embeddings: dict[str, Activations]
     parts: dict[str, list[Layer]]
 
-    @cached_property
+    @Kept
     def chains(self) -> dict[str, Chain]:
         return {name: Chain(self.parts[name]) for name in ("hidden", "low", "high") if self.parts[name]}
 

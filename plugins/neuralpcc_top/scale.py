@@ -1,8 +1,7 @@
 """One scale of the octree as encoder, decoder and training all see it: its voxels, their turns and their neighbours."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from neuralpcc_top.neighbours import NEAREST, Marks, cube_offsets, cube_places, 
 from neuralpcc_top.octree import CHILD_COUNTS, Codes, Octree, Rows, Voxels, refine
 from neuralpcc_top.shape import GROUPINGS
 from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.kept import Kept
 from o3d_neuralpcc.coding.threads import Workers
 
 MOST_STRANDS = 32
@@ -18,19 +18,6 @@ PLAIN_BELOW = 64  # the codes of a scale with fewer voxels are stored as they ar
 _ONE_STRAND_BELOW = 1024
 _STRAND_ROWS = 16384
 _RUN_ROWS = 4096
-
-Value = TypeVar("Value")
-
-
-class _Kept(Generic[Value]):
-    """Like `cached_property`, which before Python 3.12 holds one lock for all scales on all threads."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
-
-    def __get__(self, scale: "Scale", _: type) -> Value:
-        value = vars(scale)[self._compute.__name__] = self._compute(scale)
-        return value
 
 
 class Scale:
@@ -63,7 +50,7 @@ class Scale:
     def __len__(self) -> int:
         return len(self.voxels)
 
-    @_Kept
+    @Kept
     def first_children(self) -> Rows:
         """Where each voxel's children start in the next scale, and then where they end. Needs all the codes."""
         return _first_children(self.codes)
@@ -102,11 +89,11 @@ class Scale:
             for at in range(0, len(groups), MOST_GROUPS)
         ]
 
-    @_Kept
+    @Kept
     def marks(self) -> Marks:
         return mark_voxels(self.voxels, self.turns)
 
-    @_Kept
+    @Kept
     def nearest(self) -> Rows:
         """For each voxel, `NEAREST` rows by rising distance; in a smaller scale, as many as there are."""
         table = np.empty((len(self), NEAREST), np.int32)
