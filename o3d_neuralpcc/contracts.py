@@ -304,6 +304,10 @@ class FileFormat(ABC):
         """Attributes that its files have whether or not they were measured. One that is all zeros is no loss."""
         return ()
 
+    def meanings(self, cloud: Cloud) -> Mapping[str, str]:
+        """What its bookkeeping in a cloud says that attributes' values mean. Clouds that differ are not joined."""
+        return {}
+
     def recognises(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes (up to 512) is surely in this format. This beats the suffix."""
         return False

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 import os
+import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ Source = Target | bytes | bytearray | memoryview
 
 _PIPE_BLOCK_BYTES = 2**16
 _FILE_BLOCK_BYTES = 2**20
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 def name_of(place: Source) -> str:
@@ -67,6 +69,9 @@ class RandomAccess:
     def blocks(self, start: int, end: int) -> Iterator[bytes]:
         for place in range(start, min(end, self.size), _FILE_BLOCK_BYTES):
             yield self._read(place, min(end - place, _FILE_BLOCK_BYTES))
+
+    def read(self, start: int, end: int) -> bytes:
+        return b"".join(self.blocks(start, end))
 
     def _read(self, start: int, size: int) -> bytes:
         if self._has_descriptor:  # forked processes share the file's position, which this leaves alone
@@ -162,12 +167,15 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
         with _blaming(str(path), str(draft)):
             if final.exists() and not os.access(final, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-            with draft.open("x+b") as file:
+            nameless = _nameless_file(final.parent)
+            with nameless or draft.open("x+b") as file:
                 if final.exists():
-                    draft.chmod(stat.S_IMODE(final.stat().st_mode))
+                    (_link_to(file) if nameless else draft).chmod(stat.S_IMODE(final.stat().st_mode))
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+                if nameless:
+                    _give_name(file, draft)
             draft.replace(final)
     finally:
         with contextlib.suppress(OSError):
@@ -178,3 +186,30 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _nameless_file(folder: Path) -> BinaryIO | None:
+    """A draft that vanishes if the process is killed, where the system has such files."""
+    if not (hasattr(os, "O_TMPFILE") and _OPEN_FILES.is_dir()):
+        return None
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "r+b")
+    except OSError:
+        return None
+
+
+def _link_to(file: BinaryIO) -> Path:
+    return _OPEN_FILES / str(file.fileno())
+
+
+def _give_name(file: BinaryIO, path: Path) -> None:
+    try:
+        # Only with a descriptor, which the absolute path overrides, does every Python follow the link.
+        os.link(_link_to(file), path, src_dir_fd=file.fileno(), follow_symlinks=True)
+    except OSError:  # a file system with no hard links
+        with path.open("xb") as copy:
+            shutil.copymode(_link_to(file), path)
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            os.fsync(copy.fileno())

@@ -68,9 +68,17 @@ def is_filler(cloud: Cloud, field: str) -> bool:
     """Whether it is only the zeros that the source format had to have, or the scales of fields that are gone."""
     if field == "scales" and field not in cloud.attributes and isinstance(scales := cloud.metadata.get(field), Mapping):
         return not scales.keys() & cloud.attributes.keys()
-    sources = [format for format in installed().formats.all() if format.name in cloud.metadata]
-    is_fixed = field in cloud.attributes and any(field in format.fixed_fields() for format in sources)
+    is_fixed = field in cloud.attributes and any(field in format.fixed_fields() for format in _sources(cloud))
     return is_fixed and not cloud.attributes[field].any()
+
+
+def meanings(cloud: Cloud) -> dict[str, str]:
+    """What the cloud's source format says that its attributes' values mean."""
+    return {field: text for format in _sources(cloud) for field, text in format.meanings(cloud).items()}
+
+
+def _sources(cloud: Cloud) -> list[FileFormat]:
+    return [format for format in installed().formats.all() if format.name in cloud.metadata]
 
 
 def known_suffix(name: str) -> str:

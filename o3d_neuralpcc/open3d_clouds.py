@@ -127,7 +127,11 @@ def _tensor_to_cloud(pointcloud: Any) -> Cloud:
 def _tensor_from_cloud(cloud: Cloud) -> tuple[Any, list[str]]:
     open3d = import_open3d()
     pointcloud = open3d.t.geometry.PointCloud()
-    verbatim = cloud.metadata.get(OPEN3D_BOOKKEEPING, {}).get("verbatim", ())
+    match cloud.metadata.get(OPEN3D_BOOKKEEPING):
+        case {"verbatim": [*names]}:
+            verbatim = [name for name in names if isinstance(name, str)]
+        case _:
+            verbatim = []
     for name, values in {POSITIONS: cloud.positions, **cloud.attributes}.items():
         if _tensor_holds(name, values.dtype, values.shape[1:]):
             array = np.require(values if name in verbatim else _tensor_form(name, values), requirements=["C", "A", "W"])

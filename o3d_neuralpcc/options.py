@@ -124,7 +124,7 @@ def _precision(precision: Any, cloud: Cloud) -> Triple | None:
     steps = _floats(precision)
     if steps.shape not in ((), (3,)) or not (np.isfinite(steps) & (steps > 0)).all():
         raise OptionError(f"precision must be one positive number or three, not {precision!r}")
-    if steps.shape == () and cloud.metadata.get("crs_unit") == "degree":
+    if steps.shape == () and str(cloud.metadata.get("crs_unit")) == "degree":
         raise OptionError("x and y are in degrees and z is not, so precision needs three numbers")
     return triple(steps)
 

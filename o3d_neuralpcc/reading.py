@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from o3d_neuralpcc import formats
-from o3d_neuralpcc.cloud import Cloud, joined
+from o3d_neuralpcc.cloud import POSITIONS, Cloud, joined
 from o3d_neuralpcc.container import schema
 from o3d_neuralpcc.container.stores import only_cloud
 from o3d_neuralpcc.contracts import ChunkedFormat, RowReader
 from o3d_neuralpcc.errors import OptionError, naming
+from o3d_neuralpcc.limits import require_memory, within_memory
 from o3d_neuralpcc.options import Names, box_of, chosen_fields, given, require_taken, workers_of
 from o3d_neuralpcc.pipeline.boxes import rows_inside
 
@@ -55,17 +56,18 @@ class Reader:
         else:
             require_taken(options, foreign.read_options, f"the reader of {foreign.name} files")
             name = formats.name_for(foreign, name, format)
-            if isinstance(foreign, ChunkedFormat):
-                self._points = _Rows(foreign.row_reader(file, name, workers, **options), fields, box)
-            else:
-                self._points = _Loaded(foreign.read(file, name, **options), fields, box)
+            with within_memory():
+                if isinstance(foreign, ChunkedFormat):
+                    self._points = _Rows(foreign.row_reader(file, name, workers, **options), fields, box)
+                else:
+                    self._points = _Loaded(foreign.read(file, name, **options), fields, box)
         self.count = self._points.count
         """The number of points in the file, inside `bounds` or not."""
         self.passed = 0
         """How many of those have been read or skipped."""
 
     def __iter__(self) -> Iterator[Cloud]:
-        with naming(self._name):
+        with naming(self._name), within_memory():
             self._use()
             is_first = True
             for chunk, self.passed in self._points.chunks():  # noqa: B020 (the loop does not change `_points`)
@@ -75,7 +77,7 @@ class Reader:
 
     def read(self) -> Cloud:
         """All the points as one cloud."""
-        with naming(self._name):
+        with naming(self._name), within_memory():
             self._use()
             cloud, self.passed = self._points.whole(), self.count
         return cloud
@@ -113,10 +115,13 @@ class _Rows:
     def __init__(self, reader: RowReader, fields: Names | None, box: np.ndarray | None) -> None:
         empty = reader.read(0)
         self.count, self._reader, self._box = reader.count, reader, box
-        self._fields, self._chunk_rows = chosen_fields(fields, empty.attributes), schema.Header.of(empty).chunk_rows
+        self._fields, self._header = chosen_fields(fields, empty.attributes), schema.Header.of(empty)
+        self._chunk_rows = self._header.chunk_rows
 
     def whole(self) -> Cloud:
         if self._box is None:
+            layouts = (self._header.layouts[name] for name in (POSITIONS, *self._fields))
+            require_memory(self.count, schema.row_bytes(layouts))
             return self._reader.read(self.count, self._fields)
         return joined([chunk for chunk, _ in self.chunks()])
 

@@ -23,6 +23,7 @@ class Writer:
         self._held: list[Cloud] = []
         self._header: Header | None = None
         self._metadata: dict[str, Any] = {}
+        self._meanings: dict[str, str] = {}
         self._stream: RowWriter | None = None
         self._is_open = True
         self.count = 0
@@ -43,6 +44,11 @@ class Writer:
             for key in () if is_first else ("crs", "scales"):
                 if not np.array_equal(checked.metadata.get(key, ()), self._metadata.get(key, ())):
                     raise OptionError(f"each cloud needs the first one's metadata[{key!r}]: a file has only one")
+            meanings = formats.meanings(checked)
+            for field, meaning in meanings.items():
+                if (earlier := self._meanings.get(field, meaning)) != meaning:
+                    raise OptionError(f"{field!r} is {meaning} here and {earlier} before: a file has only one kind")
+            self._meanings |= meanings
             self._is_open, self._header = False, header
             self._held.append(_copied(checked) if shared else checked)
             self.count += len(checked)

@@ -8,6 +8,7 @@ import pytest
 import o3d_neuralpcc as npcc
 from conftest import assert_identical, round_trip
 from o3d_neuralpcc.container import records
+from o3d_neuralpcc.files import RandomAccess
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -21,7 +22,7 @@ def data(random, small_chunks):
 
 def split(data):
     file = io.BytesIO(data)
-    return [(record.kind, records.read_body(file, record)) for record in list(records.find_records(file))]
+    return [(record.kind, records.read_body(RandomAccess(file), record)) for record in list(records.find_records(file))]
 
 
 def join(parts):

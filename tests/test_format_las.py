@@ -428,3 +428,58 @@ def test_a_class_too_high_for_the_point_format_is_refused_or_gets_a_wider_one():
         written(cloud)
     del cloud.metadata["las"]
     assert np.array_equal(laspy.read(written(cloud)).classification, cloud.attributes["classification"])
+
+
+@pytest.mark.parametrize("point_format", [0, 3, 5])
+@pytest.mark.parametrize(("count", "counted"), [(300, 299), (300, 1), (50_300, 50_200)])
+def test_an_undercount_within_the_last_laz_chunk_is_refused(point_format, count, counted):
+    data = written(npcc.read(bytes_of(survey(point_format)))[np.arange(count) % 300], "laz")
+    with pytest.raises(npcc.DamagedFileError, match=f"counts {counted:,} points, but the LAZ chunks hold more"):
+        npcc.read(patched(data, 107, "I", counted))
+
+
+def test_laz_items_and_layers_are_checked_before_a_library_trusts_them():
+    data = written(npcc.read(bytes_of(survey(7))), "laz")
+    (start,) = struct.unpack_from("<I", data, 96)
+    for patch, message in [
+        ((start - 6, "H", 13), "not those of point format 7"),
+        ((start - 2, "H", 1), "versions"),
+        ((start + 8 + 36 + 4, "I", 2**32 - 1), "it claims 4,29"),
+    ]:
+        with pytest.raises(npcc.FormatError, match=message):
+            npcc.read(patched(data, *patch))
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.reno"])
+def test_tiles_with_different_kinds_of_time_are_not_joined(name, tmp_path):
+    week = bytes_of(survey(1))
+    tiles = [npcc.read(data) for data in (week, week, patched(week, 6, "H", 1))]
+    refusal = pytest.raises(npcc.OptionError, match="'gps_time' is adjusted standard time here and week time before")
+    with refusal, npcc.open_writer(tmp_path / name) as writer:
+        for tile in tiles:
+            writer.write(tile)
+    assert writer.count == 600
+    with npcc.open_writer(tmp_path / "b.las", fields=["intensity"]) as writer:
+        for tile in tiles:
+            writer.write(tile)
+
+
+@pytest.mark.parametrize("format", ["las", "laz"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_8_bit_colours_fill_16_bits_and_return(format, dtype, random):
+    colors = random.integers(0, 256, (20, 3), dtype)
+    data = written(npcc.Cloud(np.arange(60).reshape(20, 3), {"colors": colors}), format)
+    assert np.array_equal(by_laszip(data).green, colors[:, 1].astype(int) * 257)
+    found = npcc.read(data)
+    assert_identical(found.attributes["colors"], colors.astype(np.uint8))
+    assert written(through_reno(found), format) == data
+    found.attributes["colors"] = wide = np.full((20, 3), 257, np.uint16)
+    assert_identical(npcc.read(written(found, format)).attributes["colors"], wide)
+
+
+def test_widened_colours_that_another_program_has_edited_are_read_as_stored():
+    las = by_laszip(written(npcc.Cloud(np.eye(3), {"colors": np.ones((3, 3), np.uint8)})))
+    las.blue[2] = 1000
+    found = npcc.read(data := bytes_of(las))
+    assert found.attributes["colors"][2].tolist() == [257, 257, 1000]
+    assert written(found) == data

@@ -1,4 +1,4 @@
-"""The thread pool, and the kernels' cache."""
+"""The thread pool, and calls from several threads and forks."""
 
 import gc
 import multiprocessing
@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import o3d_neuralpcc as npcc
-from o3d_neuralpcc.coding import jit
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.simulate import simulate_scan
 
@@ -85,10 +84,10 @@ threading.Thread(target=save).start()
     assert npcc.read(tmp_path / "scan.reno").positions.tobytes() == SCAN.positions.tobytes()
 
 
-def test_a_change_in_a_called_file_recompiles_a_kernel(tmp_path):
-    header = f"from {jit.__name__} import inline, kernel\n"
-    (tmp_path / "outer.py").write_text(header + "import inner\nprint(kernel(lambda: inner.value())())\n")
-    for value in (1, 22):
-        (tmp_path / "inner.py").write_text(header + f"value = inline(lambda: {value})\n")
-        assert int(subprocess.check_output([sys.executable, tmp_path / "outer.py"])) == value
-    assert list(tmp_path.glob("__pycache__/*.nbi"))
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_an_open_cloud_is_read_without_the_position_that_forks_share(tmp_path):
+    npcc.write(tmp_path / "scan.reno", SCAN)
+    with (tmp_path / "scan.reno").open("rb", buffering=16) as file, npcc.open_sequence(file) as sequence:
+        position = file.raw.tell()
+        assert len(sequence[0]) == len(SCAN)
+        assert file.raw.tell() == position

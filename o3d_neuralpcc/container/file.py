@@ -1,7 +1,6 @@
 """One cloud as `.reno` records: written in one pass, and read chunk by chunk in any order."""
 
 import re
-import threading
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -9,6 +8,8 @@ from o3d_neuralpcc.container import records, schema
 from o3d_neuralpcc.container.records import Kind, Record
 from o3d_neuralpcc.container.schema import Chunk, Header, IndexEntry
 from o3d_neuralpcc.errors import DamagedFileError
+from o3d_neuralpcc.files import RandomAccess
+from o3d_neuralpcc.limits import within_memory
 
 _RECORD_ORDER = re.compile(rb"HC*M?I")
 
@@ -48,21 +49,22 @@ class ContainerReader:
     """Checks the structure of a seekable file when it is opened, and each chunk when that is read."""
 
     def __init__(self, file: BinaryIO, states: States | None = None) -> None:
-        self._file, self._states, self._lock = file, states or {}, threading.Lock()
+        self._file, self._states = RandomAccess(file), states or {}
         found = list(records.find_records(file))
         if not _RECORD_ORDER.fullmatch(b"".join(record.kind.value for record in found)):
             raise DamagedFileError("the records are out of order")
         index, metadata = found[-1], [record for record in found if record.kind is Kind.METADATA]
         self._chunks = [record for record in found if record.kind is Kind.CHUNK]
         self.header = Header.unpack(self._body(found[0]))
-        self.metadata = schema.unpack_metadata(self._body(metadata[0])) if metadata else {}
+        with within_memory():
+            self.metadata = schema.unpack_metadata(self._body(metadata[0])) if metadata else {}
         self.index = schema.unpack_index(self._body(index), self.header)
         if len(self.index) != len(self._chunks):
             raise DamagedFileError(f"expected {len(self.index):,} chunks, found {len(self._chunks):,}")
         self.count = sum(entry.count for entry in self.index)
 
     def chunk(self, number: int) -> Chunk:
-        """Read a chunk. Several threads may do so at once."""
+        """Read a chunk. Several threads or forked processes may do so at once."""
         chunk = Chunk.unpack(self._body(self._chunks[number]), self.header)
         if (chunk.number, chunk.count) != (number, self.index[number].count):
             raise DamagedFileError(f"chunk {number} does not match the index")
@@ -73,5 +75,4 @@ class ContainerReader:
         return replace(chunk, streams=streams)
 
     def _body(self, record: Record) -> bytes:
-        with self._lock:
-            return records.read_body(self._file, record)
+        return records.read_body(self._file, record)

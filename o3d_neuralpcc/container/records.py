@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 from o3d_neuralpcc.coding.wire import LONGEST_VARINT_BYTES, Reader, Writer
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
+from o3d_neuralpcc.files import RandomAccess
+from o3d_neuralpcc.limits import require_header_size
 
 MAGIC = b"\x89RENO"
 VERSION = 1
@@ -75,11 +77,12 @@ def find_records(file: BinaryIO) -> Iterator[Record]:
         start = record.end
 
 
-def read_body(file: BinaryIO, record: Record) -> bytes:
-    file.seek(record.start)
-    prefix = file.read(record.body_start - record.start)
-    body = file.read(record.end - CHECKSUM_BYTES - record.body_start)
-    if file.read(CHECKSUM_BYTES) != checksum(prefix, body):
+def read_body(file: RandomAccess, record: Record) -> bytes:
+    body_end = record.end - CHECKSUM_BYTES
+    if record.kind is Kind.HEADER:
+        require_header_size(body_end - record.body_start)
+    prefix, body = file.read(record.start, record.body_start), file.read(record.body_start, body_end)
+    if file.read(body_end, record.end) != checksum(prefix, body):
         raise DamagedFileError(f"the {record.kind.name.lower()} at byte {record.start:,} fails its checksum")
     return body
 

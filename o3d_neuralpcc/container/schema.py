@@ -12,16 +12,19 @@ import xxhash
 from o3d_neuralpcc.cloud import POSITIONS, Cloud, Lattice
 from o3d_neuralpcc.coding.planes import read_bytes, write_bytes
 from o3d_neuralpcc.coding.wire import Reader, Writer
-from o3d_neuralpcc.container.values import read_layout, read_value, write_layout, write_value
+from o3d_neuralpcc.container.values import ValueReader, ValueWriter, read_layout, read_value, write_layout, write_value
 from o3d_neuralpcc.errors import DamagedFileError, OptionError
+from o3d_neuralpcc.limits import MOST_FIELDS, MOST_HEADER_BYTES
 
-MOST_FIELDS = 2**16
 MOST_CHUNK_ROWS = 2**21
 CHUNK_ROWS = 2**19
 """For a cloud that one chunk cannot hold."""
 MOST_CHUNK_BYTES = 2**28
 """Of decoded values. It is also the limit on one row."""
 MOST_METADATA_BYTES = 2**32
+MOST_METADATA_EXPANSION = 256
+FREE_METADATA_BYTES = 2**20
+"""Beyond this, metadata that would expand further is padded, so that a small file cannot fill the memory."""
 MOST_MODELS = 255
 
 Layout = tuple[np.dtype, tuple[int, ...]]
@@ -30,6 +33,10 @@ Layout = tuple[np.dtype, tuple[int, ...]]
 def layouts_of(cloud: Cloud) -> dict[str, Layout]:
     fields = {POSITIONS: cloud.positions, **cloud.attributes}
     return {name: (values.dtype, values.shape[1:]) for name, values in fields.items()}
+
+
+def row_bytes(layouts: Iterable[Layout]) -> int:
+    return sum(dtype.itemsize * math.prod(shape) for dtype, shape in layouts)
 
 
 @dataclass(frozen=True)
@@ -48,15 +55,14 @@ class Header:
 
     @property
     def most_chunk_rows(self) -> int:
-        row_bytes = sum(dtype.itemsize * math.prod(shape) for dtype, shape in self.layouts.values())
-        return min(MOST_CHUNK_ROWS, MOST_CHUNK_BYTES // row_bytes)
+        return min(MOST_CHUNK_ROWS, MOST_CHUNK_BYTES // row_bytes(self.layouts.values()))
 
     @property
     def chunk_rows(self) -> int:
         return min(CHUNK_ROWS, self.most_chunk_rows)
 
     def pack(self) -> bytes:
-        writer = Writer()
+        writer = ValueWriter()
         (_, (dtype, _)), *attributes = self.layouts.items()
         writer.text(dtype.str[1:])
         writer.unsigned(len(attributes))
@@ -66,11 +72,13 @@ class Header:
         if self.lattice is not None:
             writer.triple(self.lattice.scale, 1.0)
             writer.triple(self.lattice.offset, 0.0)
-        return writer.finish()
+        if len(body := writer.finish()) > MOST_HEADER_BYTES:
+            raise OptionError(f"the fields' names and dtypes may take {MOST_HEADER_BYTES:,} bytes, not {len(body):,}")
+        return body
 
     @staticmethod
     def unpack(body: bytes) -> "Header":
-        reader = Reader(body)
+        reader = ValueReader(body)
         code = reader.text()
         if code not in ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"):
             raise DamagedFileError(f"positions cannot have the dtype {code!r}")
@@ -220,7 +228,7 @@ def pack_metadata(metadata: Mapping[str, Any]) -> bytes:
     """Empty where there is none."""
     if not metadata:
         return b""
-    plain = Writer()
+    plain = ValueWriter()
     for key, value in metadata.items():
         try:
             if not isinstance(key, str):
@@ -233,13 +241,17 @@ def pack_metadata(metadata: Mapping[str, Any]) -> bytes:
         raise OptionError(f"the metadata has {len(data):,} bytes, and the limit is {MOST_METADATA_BYTES:,}")
     writer.unsigned(len(data))
     write_bytes(writer, data)
-    return writer.finish()
+    return writer.finish().ljust(_least_packed_size(len(data)), b"\0")
 
 
 def unpack_metadata(body: bytes) -> dict[str, Any]:
     reader = Reader(body)
-    plain = Reader(read_bytes(reader, reader.unsigned(MOST_METADATA_BYTES)))
-    reader.finish()
+    size = reader.unsigned(MOST_METADATA_BYTES)
+    if len(body) < _least_packed_size(size):
+        raise DamagedFileError(f"the metadata claims {size:,} bytes, which its {len(body):,} cannot hold")
+    plain = ValueReader(read_bytes(reader, size))
+    if len(body) > _least_packed_size(size):  # otherwise the rest is padding
+        reader.finish()
     metadata = {}
     while plain.remaining:
         match read_value(plain):
@@ -247,7 +259,14 @@ def unpack_metadata(body: bytes) -> dict[str, Any]:
                 metadata[key] = value
             case _:
                 raise DamagedFileError("metadata is not a list of names and values")
-    return metadata
+    try:
+        return Cloud(np.empty((0, 3)), metadata=metadata).metadata
+    except OptionError as error:
+        raise DamagedFileError(f"the metadata is invalid: {error}") from None
+
+
+def _least_packed_size(size: int) -> int:
+    return (size - FREE_METADATA_BYTES) // MOST_METADATA_EXPANSION
 
 
 def checksum_of(arrays: Iterable[np.ndarray]) -> int:

@@ -172,9 +172,9 @@ def is_sequence(file: BinaryIO) -> bool:
     """Whether a seekable file is made of packets, even if its first bytes are damaged. It is left at 0."""
     data = RandomAccess(file)
     try:
-        if b"".join(data.blocks(0, _HEAD_BYTES)) in (records.START + frames.FRAME, records.START + frames.STATE):
+        if data.read(0, _HEAD_BYTES) in (records.START + frames.FRAME, records.START + frames.STATE):
             return True
-        records.read_body(file, next(records.find_records(file)))
+        records.read_body(data, next(records.find_records(file)))
         return False
     except FormatError:
         return bool(next(find_packets(data.blocks(0, data.size))).kind)

@@ -10,9 +10,10 @@ import numpy as np
 from o3d_neuralpcc.cloud import POSITIONS, Cloud, depends_on_rows, metadata_of_rows
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.container.file import ContainerReader
-from o3d_neuralpcc.container.schema import Chunk, Layout, Link, Stream, checksum_of
+from o3d_neuralpcc.container.schema import Chunk, Layout, Link, Stream, checksum_of, row_bytes
 from o3d_neuralpcc.contracts import Codec, DecodeJob
-from o3d_neuralpcc.errors import DamagedFileError, FormatError
+from o3d_neuralpcc.errors import DamagedFileError
+from o3d_neuralpcc.limits import require_memory
 from o3d_neuralpcc.options import Names, chosen_fields, require_taken
 from o3d_neuralpcc.pipeline.boxes import overlaps, rows_inside
 from o3d_neuralpcc.pipeline.codecs import find_recorded, job_basics, waves
@@ -122,10 +123,8 @@ def _wanted(container: ContainerReader, fields: Names | None) -> dict[str, Layou
 
 
 def _allocate(layouts: Mapping[str, Layout], count: int) -> Fields:
-    try:
-        return {name: np.empty((count, *shape), dtype) for name, (dtype, shape) in layouts.items()}
-    except MemoryError:
-        raise FormatError(f"{count:,} points do not fit in memory; read some with `bounds` or `fields`") from None
+    require_memory(count, row_bytes(layouts.values()))
+    return {name: np.empty((count, *shape), dtype) for name, (dtype, shape) in layouts.items()}
 
 
 class _ChunkDecoder:

@@ -9,6 +9,7 @@ from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.container.stores import Store, StoredFrame
 from o3d_neuralpcc.errors import DamagedFileError, Error, naming_frame
+from o3d_neuralpcc.limits import within_memory
 from o3d_neuralpcc.options import chosen_fields
 from o3d_neuralpcc.pipeline.boxes import rows_inside
 from o3d_neuralpcc.pipeline.decoder import ContainerDecoder, needs_relay, require_decoding_options
@@ -73,7 +74,7 @@ class SequenceDecoder:
 
     def _attempt(self, frame: StoredFrame) -> Outcome:
         try:
-            with naming_frame(frame.label.number, frame.label.name):
+            with naming_frame(frame.label.number, frame.label.name), within_memory():
                 return frame.label.number, self._decode(frame)
         except Error as error:
             return frame.label.number, error

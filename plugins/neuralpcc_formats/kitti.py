@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from neuralpcc_formats.bookkeeping import source_of
 from neuralpcc_formats.columns import numbered_columns
 from neuralpcc_formats.exact import holds_exactly
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
@@ -79,7 +80,7 @@ class KittiFormat(FileFormat):
         """The attribute for each column after z. One that the cloud lacks is written as zeros."""
         columns = _stated_columns(name, options)
         if columns is None:
-            columns = _checked(cloud.metadata.get(self.name, {}).get("columns", KITTI_COLUMNS))
+            columns = _checked(source_of(cloud, self.name, columns=int).get("columns", KITTI_COLUMNS))
             source_fields = _attribute_names(columns)
             if not (source_fields[-1] in cloud.attributes if source_fields else not cloud.attributes):
                 columns = KITTI_COLUMNS

@@ -6,7 +6,7 @@ Other programs see plain columns, such as `covariances_0` to `covariances_8`.
 import json
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -54,25 +54,40 @@ class Note:
 
     def scalar_names(self) -> list[str]:
         """Its columns, in a format with one value to a column. In PCD it is the one column `stem`."""
-        return [f"{self.stem}_{index}" for index in range(math.prod(self.shape))] if self.shape else [self.stem]
+        return list(self._numbered_names()) if self.shape else [self.stem]
 
-    def restore(self, table: Table) -> Table:
-        """The table with this field in place of its columns, or unchanged if another program has altered them."""
-        size = math.prod(self.shape)
+    def restore(self, table: Table) -> tuple[list[str], np.ndarray] | None:
+        """The names of its columns, and the field. None if another program has altered them."""
         if len(self.shape) > 16 or min(self.shape, default=1) < 1:
-            return table
+            return None
+        size = math.prod(self.shape)
         if self.stem in table and math.prod(table[self.stem].shape[1:]) == size:
             names, values = [self.stem], table[self.stem]
-        elif size <= len(table) and all(each in table and table[each].ndim == 1 for each in self.scalar_names()):
+        elif self.shape and all(each in table and table[each].ndim == 1 for each in self._numbered_names()):
             names = self.scalar_names()
             values = np.stack([table[name] for name in names], axis=1)
         else:
-            return table
-        is_number = self.dtype.startswith(("bool", "int", "uint", "float"))
-        if self.name in set(table) - set(names) or not is_number or not holds_exactly(self.dtype, values):
-            return table
-        field = values.astype(self.dtype).reshape(len(values), *self.shape)
-        return dict((self.name, field) if name in names else (name, column) for name, column in table.items())
+            return None
+        if not self.dtype.startswith(("bool", "int", "uint", "float")) or not holds_exactly(self.dtype, values):
+            return None
+        return names, values.astype(self.dtype).reshape(len(values), *self.shape)
+
+    def _numbered_names(self) -> Iterator[str]:
+        return (f"{self.stem}_{index}" for index in range(math.prod(self.shape)))
+
+
+def restored(table: Table, notes: Iterable[Note]) -> Table:
+    """The table with each note's field in place of its columns."""
+    columns, fields, field_of = dict(table), Table(), dict[str, str]()
+    for note in {note.stem: note for note in notes}.values():
+        if found := note.restore(columns):
+            names, values = found
+            if note.name not in fields and (note.name not in columns or note.name in names):
+                fields[note.name] = values
+                for name in names:
+                    field_of[name] = note.name
+                    del columns[name]
+    return {field_of.get(name, name): fields[field_of[name]] if name in field_of else table[name] for name in table}
 
 
 def column_loss(name: str, values: np.ndarray, has_type: bool, is_declared: bool) -> str | None:

@@ -5,22 +5,29 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from tokenize import TokenError
-from typing import IO, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
+from neuralpcc_formats.bookkeeping import are_names, is_spelling, source_of
 from neuralpcc_formats.checks import require_size, seems_transposed
 from neuralpcc_formats.columns import KNOWN_SPELLINGS, Table, gather, in_source_order, numbered_columns, scatter
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
+from o3d_neuralpcc.limits import MOST_FIELDS, is_possible, require_at_most
 from o3d_neuralpcc.metadata import metadata_losses
+
+if TYPE_CHECKING:
+    from zipfile import ZipInfo
 
 LONGEST_HEADER = 2**18
 UNNAMED_ARRAY = "arr_0"
+MOST_EXPANSION = {0: 1, 8: 1032}
+"""By the ZIP methods that NumPy writes: stored, and deflate."""
 
 
 class NpyFormat(FileFormat):
@@ -50,11 +57,11 @@ class NpyFormat(FileFormat):
         return metadata_losses(cloud.metadata) | unnamed
 
     def write(self, cloud: Cloud, file: BinaryIO, name: str, **options: Any) -> None:
-        source = cloud.metadata.get(self.name)
+        source = _source(cloud, self.name)
         array = None if source else _join_matrix(cloud, 3 + len(cloud.attributes))
         if array is None:
-            source = source or {"order": [], "spellings": {POSITIONS: ["x", "y", "z"]}}
-            table = in_source_order(scatter(cloud, source["spellings"]), source["order"])
+            spellings = source.get("spellings", {POSITIONS: ["x", "y", "z"]})
+            table = in_source_order(scatter(cloud, spellings), source.get("order", []))
             array = np.empty(len(cloud), [(field, values.dtype, values.shape[1:]) for field, values in table.items()])
             for field, values in table.items():
                 array[field] = values
@@ -99,6 +106,9 @@ class NpzFormat(FileFormat):
 
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
         losses = metadata_losses(cloud.metadata, held=("faces", "arrays"))
+        if not _are_arrays(cloud.metadata.get("arrays", {})):
+            losses["arrays"] = "it holds only a dict of arrays with no objects"
+            cloud = Cloud(cloud.positions, cloud.attributes, metadata={**cloud.metadata, "arrays": {}})
         others = _other_arrays(cloud)
         for field in cloud.attributes:
             if not _is_file_name(field) or field in others:
@@ -110,7 +120,7 @@ class NpzFormat(FileFormat):
     def write(self, cloud: Cloud, file: BinaryIO, name: str, **options: Any) -> None:
         import zipfile
 
-        source = cloud.metadata.get(self.name, {})
+        source = _source(cloud, self.name)
         spellings = source.get("spellings", {})
         table = scatter(cloud, spellings)
         columns = source.get("columns", 3)
@@ -124,6 +134,11 @@ class NpzFormat(FileFormat):
                 entry.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
                 with archive.open(entry, "w", force_zip64=True) as member:
                     npy.write_array(member, np.asarray(values), allow_pickle=False)
+
+
+def _source(cloud: Cloud, format: str) -> Mapping[str, Any]:
+    forms = {"order": are_names, "spellings": {str: is_spelling}, "columns": range(MOST_FIELDS + 1)}
+    return source_of(cloud, format, compressed=bool, **forms)
 
 
 @contextlib.contextmanager
@@ -142,6 +157,8 @@ def _read_array(file: IO[bytes], size: int) -> np.ndarray:
         if dtype.hasobject:
             raise FormatError("it holds pickled Python objects, which are not safe to load: save plain arrays")
         require_size(file.tell() + math.prod(shape) * dtype.itemsize, size, "bytes")
+        if not is_possible(dtype, shape):
+            raise FormatError(f"an array with no values cannot have the shape {shape}")
         file.seek(0)
         return npy.read_array(file, allow_pickle=False, max_header_size=LONGEST_HEADER)
 
@@ -153,10 +170,23 @@ def _read_archive(file: BinaryIO) -> tuple[Table, bool]:
     arrays = {}
     errors = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
     with _reporting_damage("a NumPy archive", *errors), zipfile.ZipFile(file) as archive:
+        _check_entries(archive.infolist(), file.seek(0, os.SEEK_END))
         for entry in archive.infolist():
             with archive.open(entry) as member:
                 arrays[entry.filename.removesuffix(".npy")] = _read_array(member, entry.file_size)
         return arrays, any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist())
+
+
+def _check_entries(entries: Sequence["ZipInfo"], size: int) -> None:
+    """That they claim no more than the file can hold, as entries that overlap do."""
+    require_at_most(len(entries), MOST_FIELDS, "arrays")
+    for entry in entries:
+        if entry.compress_type not in MOST_EXPANSION:
+            raise FormatError(f"{entry.filename!r} is compressed by the method {entry.compress_type}, not by deflate")
+        if entry.header_offset < 0 or entry.file_size > MOST_EXPANSION[entry.compress_type] * entry.compress_size:
+            raise DamagedFileError(f"{entry.filename!r} claims {entry.file_size:,} bytes that the archive cannot hold")
+    if (claimed := sum(entry.compress_size for entry in entries)) > size:
+        require_size(claimed, size, "bytes or more")
 
 
 def _key_of_points(arrays: Table) -> str:
@@ -179,8 +209,7 @@ def _split_matrix(matrix: np.ndarray) -> tuple[np.ndarray, Table]:
         raise FormatError(f"expected numbers of the shape (N, 3) or wider, not {matrix.dtype} of {matrix.shape}")
     if seems_transposed(*matrix.shape):
         raise FormatError(f"the shape {matrix.shape} seems to have a point in each column: save it transposed")
-    if matrix.size == 0 and matrix.shape[1] > LONGEST_HEADER:
-        raise FormatError(f"the shape {matrix.shape} has too many columns")
+    require_at_most(matrix.shape[1], MOST_FIELDS, "columns")
     columns = {field: matrix[:, index].copy() for index, field in enumerate(_matrix_attributes(matrix.shape[1]), 3)}
     return np.ascontiguousarray(matrix[:, :3]), columns
 
@@ -201,5 +230,12 @@ def _other_arrays(cloud: Cloud) -> Table:
     return {**cloud.metadata.get("arrays", {}), **faces}
 
 
-def _is_file_name(name: str) -> bool:
-    return re.fullmatch(r"[^/\\]{1,200}", name) is not None and name.isprintable()
+def _are_arrays(arrays: object) -> bool:
+    try:
+        return isinstance(arrays, Mapping) and not any(np.asarray(each).dtype.hasobject for each in arrays.values())
+    except ValueError:  # lists of uneven lengths
+        return False
+
+
+def _is_file_name(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"[^/\\]{1,200}", name) is not None and name.isprintable()

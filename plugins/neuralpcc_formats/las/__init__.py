@@ -26,6 +26,11 @@ class LasFormat(ChunkedFormat):
 
         return {name for point_format in POINT_FORMATS for name in standard_slots(point_format)}
 
+    def meanings(self, cloud: Cloud) -> Mapping[str, str]:
+        from neuralpcc_formats.las.plan import meanings
+
+        return meanings(cloud)
+
     def losses(self, cloud: Cloud, name: str, **options: Any) -> Mapping[str, str]:
         from neuralpcc_formats.las.plan import losses
 

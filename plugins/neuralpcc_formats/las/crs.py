@@ -33,7 +33,7 @@ def read_crs(envelope: Envelope) -> dict[str, str]:
 
 
 def can_hold(crs: Any) -> bool:
-    return isinstance(crs, str) and bool(_codes(crs) or (WKT_START.match(crs) and len(crs.encode()) < MOST_VLR_BYTES))
+    return isinstance(crs, str) and bool(_codes(crs) or (WKT_START.match(crs) and len(_stored(crs)) <= MOST_VLR_BYTES))
 
 
 def write_crs(envelope: Envelope, cloud: Cloud) -> None:
@@ -59,13 +59,17 @@ def write_crs(envelope: Envelope, cloud: Cloud) -> None:
         header.global_encoding &= ~WKT_BIT
     else:
         header.upgrade(4)
-        envelope.vlrs.append(Vlr.of(WKT, crs.encode() + b"\0", b"OGC WKT"))
+        envelope.vlrs.append(Vlr.of(WKT, _stored(crs), b"OGC WKT"))
         header.global_encoding |= WKT_BIT
+
+
+def _stored(wkt: str) -> bytes:
+    return wkt.encode(errors="surrogatepass") + b"\0"
 
 
 def _is_in_degrees(cloud: Cloud) -> bool:
     """`crs_unit` may be left over from before the points were projected."""
-    return cloud.metadata.get("crs_unit") == "degree" and bool((np.abs(cloud.positions[:, :2]) <= 360).all())
+    return str(cloud.metadata.get("crs_unit")) == "degree" and bool((np.abs(cloud.positions[:, :2]) <= 360).all())
 
 
 def _codes(crs: str) -> list[int]:

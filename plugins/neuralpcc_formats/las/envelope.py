@@ -1,7 +1,6 @@
 """All of a LAS file but its point records: the header, VLRs, padding, and whatever follows the points."""
 
 import io
-import itertools
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +9,12 @@ from typing import BinaryIO
 from neuralpcc_formats.las import SIGNATURE
 from neuralpcc_formats.las.header import SIZES, Header
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
+from o3d_neuralpcc.limits import require_at_most
 
 VLR_PREFIX = struct.Struct("<H16sHH32s")
 EVLR_PREFIX = struct.Struct("<H16sHQ32s")
 MOST_VLR_BYTES = 2**16 - 1
+MOST_VLRS = 2**16
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Envelope:
     def of(head: bytes, tail: bytes = b"") -> "Envelope":
         """From the bytes before and after uncompressed point records."""
         header = Header(head[: Header(head[: SIZES[0]]).size])
+        require_at_most(header.vlr_count + header.evlr_count, MOST_VLRS, "VLRs and EVLRs")
         vlrs = _parse(head, header.size, header.vlr_count, VLR_PREFIX)
         if len(vlrs) < header.vlr_count:
             raise DamagedFileError(
@@ -70,13 +72,18 @@ class Envelope:
     def remove(self, is_unwanted: Callable[[Vlr], bool]) -> None:
         header, evlrs = self.header, self.evlrs
         self.vlrs = [vlr for vlr in self.vlrs if not is_unwanted(vlr)]
-        starts = itertools.accumulate((evlr.size for evlr in evlrs), initial=header.evlr_start)
-        for evlr, start in reversed(list(zip(evlrs, starts, strict=False))):
-            if is_unwanted(evlr):
-                if self._holds(header.waveform_start) and header.waveform_start > start:
-                    header.waveform_start -= evlr.size
-                self.tail = self.tail[: start - self.tail_start] + self.tail[start - self.tail_start + evlr.size :]
+        start = header.evlr_start - self.tail_start
+        kept, waveform_start = [self.tail[:start]], header.waveform_start
+        for evlr in evlrs:
+            if not is_unwanted(evlr):
+                kept += [evlr.prefix, evlr.data]
+            else:
+                if self._holds(waveform_start) and waveform_start > self.tail_start + start:
+                    header.waveform_start -= min(evlr.size, waveform_start - self.tail_start - start)
                 header.evlr_count -= 1
+            start += evlr.size
+        if header.evlr_count < len(evlrs):
+            self.tail = b"".join([*kept, self.tail[start:]])
         if evlrs and not header.evlr_count:
             header.evlr_start = 0
 

@@ -1,13 +1,17 @@
 """The envelope for a cloud: its source's, changed only as far as the cloud has, or else a new one."""
 
+import contextlib
+import io
 import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from neuralpcc_formats.bookkeeping import foreign_bookkeeping, source_of
 from neuralpcc_formats.columns import unused_name
 from neuralpcc_formats.las import NAME, crs
-from neuralpcc_formats.las.envelope import Envelope
+from neuralpcc_formats.las.colors import are_widened
+from neuralpcc_formats.las.envelope import Envelope, read_head
 from neuralpcc_formats.las.extra_bytes import (
     MOST_DIMENSIONS,
     Extra,
@@ -22,7 +26,7 @@ from neuralpcc_formats.las.notes import Notes
 from neuralpcc_formats.las.records import POINT_FORMATS, Slot, scales_of, slots_of, standard_size, standard_slots
 from neuralpcc_formats.las.scaling import Scaling
 from o3d_neuralpcc.cloud import POSITIONS, Cloud, Lattice
-from o3d_neuralpcc.errors import LossError, OptionError
+from o3d_neuralpcc.errors import FormatError, LossError, OptionError
 from o3d_neuralpcc.metadata import metadata_losses
 
 LEAST_MINOR_VERSION = (0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4)
@@ -37,12 +41,12 @@ LONGEST_NAME = 64
 
 def losses(cloud: Cloud) -> dict[str, str]:
     """The positions are checked as they are written, which saves a pass over them."""
-    envelope, given = _source_envelope(cloud), cloud.metadata.get("crs")
-    holds_crs = given is None or crs.can_hold(given) or given == crs.read_crs(envelope).get("crs")
+    envelope, given = source_envelope(cloud), cloud.metadata.get("crs")
+    holds_crs = given is None or crs.can_hold(given) or _equal(given, crs.read_crs(envelope).get("crs"))
     slots, dimensions, held = slots_of(envelope), 0, ["crs", "crs_unit"] if holds_crs else []
     scales = scales_of(envelope)
     is_scaled_still = all(slots[name].holds(cloud.attributes[name]) for name in scales if name in cloud.attributes)
-    held += ["scales"] if is_scaled_still and cloud.metadata.get("scales") == scales else []
+    held += ["scales"] if is_scaled_still and _equal(cloud.metadata.get("scales"), scales) else []
     lost = metadata_losses(cloud.metadata, held)
     outgrown = _outgrown(slots, cloud.attributes) if NAME in cloud.metadata else []
     for name, values in cloud.attributes.items():
@@ -63,15 +67,18 @@ def losses(cloud: Cloud) -> dict[str, str]:
     return lost
 
 
-def with_visible_colors(cloud: Cloud) -> Cloud:
-    """Colours from 0 to 1 go into extra bytes, so the RGB fields get their 16-bit levels for other programs to show."""
-    colors = cloud.attributes.get("colors", np.empty(0))
-    if colors.dtype.kind != "f" or colors.shape[1:] != (3,) or not ((colors >= 0) & (colors <= 1)).all():
-        return cloud
-    if "colors_" in cloud.attributes or standard_slots(2)["colors"].holds(colors):
-        return cloud
-    levels = np.rint(colors.astype(np.float64) * 65535).astype(np.uint16)
-    return Cloud(cloud.positions, {**cloud.attributes, "colors_": levels}, cloud.lattice, cloud.metadata)
+def meanings(cloud: Cloud) -> dict[str, str]:
+    with contextlib.suppress(OptionError):  # which only a LAS writer need complain of
+        if "gps_time" in cloud.attributes:
+            is_standard = source_envelope(cloud).header.global_encoding & STANDARD_TIME_BIT
+            return {"gps_time": "adjusted standard time" if is_standard else "week time"}
+    return {}
+
+
+def _equal(given: object, known: object) -> bool:
+    with contextlib.suppress(TypeError, ValueError):  # an array is among what was given
+        return bool(given == known)
+    return False
 
 
 def off_lattice(positions: np.ndarray, chosen: Lattice | None = None) -> LossError:
@@ -88,15 +95,19 @@ def off_lattice(positions: np.ndarray, chosen: Lattice | None = None) -> LossErr
     )
 
 
-def plan_envelope(cloud: Cloud) -> tuple[Envelope, Scaling]:
+def plan_envelope(cloud: Cloud, byte_colors: bool) -> tuple[Envelope, Scaling]:
     """The header's counts and bounds are still to set."""
-    envelope = _source_envelope(cloud)
+    envelope = source_envelope(cloud)
     notes = Notes.read(envelope)
     if (scaling := find_scaling(cloud.positions, cloud.lattice, notes.rounding)) is None:
         raise off_lattice(cloud.positions)
     envelope.header.scale, envelope.header.offset = scaling.lattice.scale, scaling.lattice.offset
     notes.rounding = scaling.rounding
     _fit_attributes(envelope, cloud.attributes, notes)
+    # Where another program has edited the colours, the note is void, and stays so that the file returns whole.
+    notes.byte_colors = byte_colors or (
+        notes.byte_colors and not are_widened(cloud.attributes.get("colors", np.empty(0)))
+    )
     crs.write_crs(envelope, cloud)
     if NAME not in cloud.metadata:
         _set_encoding(envelope, cloud.attributes)
@@ -114,15 +125,21 @@ def _set_encoding(envelope: Envelope, attributes: Mapping[str, np.ndarray]) -> N
         header.global_encoding |= STANDARD_TIME_BIT
 
 
-def _source_envelope(cloud: Cloud) -> Envelope:
+def source_envelope(cloud: Cloud) -> Envelope:
     if NAME not in cloud.metadata:
         header = Header.blank()
         header.record_size = standard_size(0)
         return Envelope(header, [], b"")
-    match cloud.metadata[NAME]:
-        case {"head": bytes(head), "tail": bytes(tail)}:
-            return Envelope.of(head, tail)
-    raise OptionError(f"metadata[{NAME!r}] is not what the LAS reader left there")
+    source = source_of(cloud, NAME, head=bytes, tail=bytes, digest=bytes)
+    try:
+        envelope = read_head(io.BytesIO(source.get("head", b"")))
+        slots_of(envelope)
+    except FormatError:
+        raise foreign_bookkeeping(NAME) from None
+    envelope.tail = source.get("tail", b"")
+    if envelope.header.is_compressed or len(envelope.evlrs) < envelope.header.evlr_count:
+        raise foreign_bookkeeping(NAME)
+    return envelope
 
 
 def _fit_attributes(envelope: Envelope, attributes: Mapping[str, np.ndarray], notes: Notes) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from neuralpcc_formats.las import NAME
+from neuralpcc_formats.las.colors import are_widened
 from neuralpcc_formats.las.crs import read_crs
 from neuralpcc_formats.las.envelope import Envelope, read_head
 from neuralpcc_formats.las.notes import Notes
@@ -33,15 +34,17 @@ class LasReader:
         if header.extended_count and header.legacy_count not in (0, header.extended_count):
             raise DamagedFileError(f"the header counts both {header.legacy_count:,} and {header.count:,} points")
         self.count = self._rows_left = header.count
-        self._buffer, self._position = Buffer(header.record_size, header.is_compressed, workers), header.points_start
+        self._buffer, self._position = Buffer(header.record_size, header.is_compressed, workers), 0
+        self._start = header.points_start
         bounds = np.reshape(header.extents, (3, 2)).T
         self._scaling = Scaling(header.lattice, Notes.read(envelope).rounding)
         if not self._scaling.is_reversible(bounds):  # another program may have changed the points, and kept the notes
             self._scaling = Scaling(header.lattice)
         if not self._scaling.is_reversible(bounds):
             raise FormatError(f"float64 cannot resolve steps of {header.scale} at the offset {header.offset}")
-        self._read_into = self._open_compressed(envelope) if header.is_compressed else self._open_plain(envelope)
+        self._rewind, self._read_into = (self._open_compressed if header.is_compressed else self._open_plain)(envelope)
         self._slots = slots_of(envelope)
+        self._narrows = Notes.read(envelope).byte_colors and self._has_widened_colors()
         self._metadata: dict[str, Any] = read_crs(envelope) | {NAME: {"head": envelope.head(), "tail": envelope.tail}}
         if scales := scales_of(envelope):
             self._metadata["scales"] = scales
@@ -57,10 +60,23 @@ class LasReader:
             self._buffer.in_blocks(self._unpack, part, records)
         if not self._scaling.is_reversible(positions):
             raise DamagedFileError("the points lie far outside the header's bounds")
+        if self._narrows and "colors" in attributes:
+            cloud.attributes["colors"] = attributes["colors"].astype(np.uint8)
         self._rows_left -= rows
         digest = {} if self._rows_left else {"digest": self._digest.digest()}
         cloud.metadata[NAME] = self._metadata[NAME] | digest
         return cloud
+
+    def _has_widened_colors(self) -> bool:
+        """Another program may have changed some and kept the notes, and the dtype must be known before any is given."""
+        slot = self._slots.get("colors")
+        found = slot is not None and slot.dtype == np.uint16
+        for records in self._buffer.runs(self.count) if found else ():
+            self._read_into(records)
+            if not (found := slot is not None and are_widened(slot.view(records))):
+                break
+        self._rewind()
+        return found
 
     def _unpack(self, cloud: Cloud, records: np.ndarray) -> None:
         self._scaling.unpack(COORDINATES.view(records), cloud.positions)
@@ -77,11 +93,14 @@ class LasReader:
         envelope.read_tail(self._file, header.points_end)
         if uncounted := envelope.uncounted_points:
             raise DamagedFileError(f"the header counts {self.count:,} points, but there are {self.count + uncounted:,}")
-        return self._read_plain
+        return self._rewind_plain, self._read_plain
+
+    def _rewind_plain(self) -> None:
+        self._position = 0
 
     def _read_plain(self, records: np.ndarray) -> None:
         file: Any = self._file
-        file.seek(self._position)
+        file.seek(self._start + self._position)
         rest = records.reshape(-1).data
         while rest:
             if not (size := file.readinto(rest)):
@@ -95,11 +114,11 @@ class LasReader:
         header, size = envelope.header, self._file.seek(0, io.SEEK_END)
         decompressor = laz.Decompressor(self._file, envelope, self._workers)
         # Compressed data does not say where it ends, so the tail starts at the first thing that the header points to.
-        starts = [max(header.evlr_start, decompressor.least_end)] if header.evlr_count else []
-        starts += [header.waveform_start] if decompressor.least_end <= header.waveform_start < size else []
+        starts = [max(header.evlr_start, decompressor.layout.least_end)] if header.evlr_count else []
+        starts += [header.waveform_start] if decompressor.layout.least_end <= header.waveform_start < size else []
         envelope.read_tail(self._file, min([*starts, size]))
         envelope.remove(laz.is_about_compression)
         header.format_byte = header.point_format
         envelope.head()
         envelope.move_tail(header.points_end)
-        return decompressor.read_into
+        return decompressor.rewind, decompressor.read_into

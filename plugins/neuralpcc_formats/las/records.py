@@ -1,6 +1,7 @@
 """Point records: where each attribute lies in one, and the way between records and a cloud's arrays."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -115,11 +116,14 @@ class Buffer:
         blocks = workers.threads * (COMPRESSED_BLOCKS_PER_THREAD if compressed else BLOCKS_PER_THREAD)
         self._records = np.empty((blocks * self._block_rows, record_size), np.uint8)
 
+    def runs(self, count: int) -> Iterator[np.ndarray]:
+        """The records for each run of so many rows."""
+        return (self._records[: count - start] for start in range(0, count, len(self._records)))
+
     def fills(self, cloud: Cloud) -> Iterator[tuple[Cloud, np.ndarray]]:
         """Each run of rows that fits, with the records for it."""
-        for start in range(0, len(cloud), len(self._records)):
-            part = cloud[start : start + len(self._records)]
-            yield part, self._records[: len(part)]
+        for start, records in zip(itertools.count(0, len(self._records)), self.runs(len(cloud))):
+            yield cloud[start : start + len(records)], records
 
     def in_blocks(self, work: Callable[[Cloud, np.ndarray], None], cloud: Cloud, records: np.ndarray) -> None:
         blocks = [slice(start, start + self._block_rows) for start in range(0, len(records), self._block_rows)]

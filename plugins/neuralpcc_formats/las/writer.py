@@ -8,8 +8,9 @@ import numpy as np
 import xxhash
 
 from neuralpcc_formats.las import NAME
+from neuralpcc_formats.las.colors import has_byte_colors, with_visible_colors, with_widened_colors
 from neuralpcc_formats.las.extra_bytes import forget_ranges
-from neuralpcc_formats.las.plan import off_lattice, plan_envelope, with_visible_colors
+from neuralpcc_formats.las.plan import off_lattice, plan_envelope, source_envelope
 from neuralpcc_formats.las.records import COORDINATES, Buffer, slots_of
 from neuralpcc_formats.las.tally import Tally
 from o3d_neuralpcc.cloud import Cloud
@@ -22,7 +23,9 @@ class LasWriter:
 
     def __init__(self, first: Cloud, file: BinaryIO, compressed: bool, workers: Workers) -> None:
         self._file, self._digest = file, xxhash.xxh3_64()
-        self._envelope, self._scaling = plan_envelope(with_visible_colors(first))
+        self._widens = has_byte_colors(first, source_envelope(first))
+        stored = with_widened_colors(first) if self._widens else with_visible_colors(first)
+        self._envelope, self._scaling = plan_envelope(stored, self._widens)
         header = self._envelope.header
         self._slots, self._tally = slots_of(self._envelope), Tally(header)
         self._keeps_envelope = self._envelope.head() == first.metadata.get(NAME, {}).get("head")
@@ -40,7 +43,9 @@ class LasWriter:
             self._compressor.start(file)
 
     def write(self, cloud: Cloud) -> None:
-        if "colors_" in self._slots:
+        if self._widens:
+            cloud = with_widened_colors(cloud)
+        elif "colors_" in self._slots:
             cloud = with_visible_colors(cloud)
         for name, values in cloud.attributes.items():
             if not self._slots[name].holds(values):

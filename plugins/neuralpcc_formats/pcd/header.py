@@ -7,6 +7,7 @@ import numpy as np
 
 from neuralpcc_formats.checks import HEADER_TEXT, require_unique
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
+from o3d_neuralpcc.limits import MOST_FIELDS, require_at_most, require_header_size
 
 ASCII, BINARY, COMPRESSED = "ascii", "binary", "binary_compressed"
 PADDING = "_"
@@ -16,7 +17,6 @@ TYPES: dict[str, np.dtype] = {
     code.upper(): np.dtype(f"<{code}") for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 }
 """By TYPE and SIZE."""
-MOST_VALUES_OF_A_POINT = 2**16
 
 _TITLE = "# .PCD v0.7 - Point Cloud Data file format"
 _KEYWORDS = ("VERSION", "FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS")
@@ -75,6 +75,7 @@ def parse_header(data: bytes) -> tuple[Header, int]:
     last = _LAST_LINE.search(data)
     if not last:
         raise DamagedFileError(f"it is cut short or not PCD: expected a header up to 'DATA', found {len(data):,} bytes")
+    require_header_size(last.start())
     if (encoding := last[1].decode().lower()) not in (ASCII, BINARY, COMPRESSED):
         raise FormatError(f"expected DATA {ASCII}, {BINARY} or {COMPRESSED}, found {last[0][:80]!r}")
 
@@ -107,8 +108,7 @@ def _fields(entries: dict[str, list[str]]) -> list[Field]:
     for each in fields:
         if each.type not in TYPES:
             raise FormatError(f"the field {each.name!r} has the TYPE and SIZE {each.type!r}, not one of {list(TYPES)}")
-    if (values := sum(each.count for each in fields)) > MOST_VALUES_OF_A_POINT:
-        raise FormatError(f"expected at most {MOST_VALUES_OF_A_POINT:,} values in a point, found {values:,}")
+    require_at_most(sum(each.count for each in fields), MOST_FIELDS, "values in a point")
     return fields
 
 

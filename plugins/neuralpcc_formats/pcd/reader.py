@@ -4,7 +4,7 @@ from typing import Any
 
 from neuralpcc_formats.columns import Table, gather, unused_name
 from neuralpcc_formats.levels import without_levels
-from neuralpcc_formats.notes import Note
+from neuralpcc_formats.notes import Note, restored
 from neuralpcc_formats.pcd.body import read_body
 from neuralpcc_formats.pcd.header import NO_VIEWPOINT, PADDING, parse_header
 from neuralpcc_formats.pcd.packing import LEVELLED_TYPES, unpacked
@@ -14,9 +14,8 @@ from o3d_neuralpcc.cloud import Cloud
 def read_cloud(data: bytes) -> Cloud:
     header, offset = parse_header(data)
     notes = [note for note in map(Note.parse, header.comments) if note]
-    table, spare = unpacked(read_body(header, data, offset), skipped=[note.stem for note in notes])
-    for note in notes:
-        table = note.restore(table)
+    table, spare = unpacked(read_body(header, data, offset), skipped={note.stem for note in notes})
+    table = restored(table, notes)
     positions, attributes, spellings = gather(_with_scalar_coordinates(without_levels(table, LEVELLED_TYPES)))
 
     metadata: dict[str, Any] = {"width": header.width, "height": header.height} if header.height > 1 else {}

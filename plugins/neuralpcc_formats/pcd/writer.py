@@ -1,13 +1,15 @@
 """From a cloud to a PCD file's fields, laid out as its source was where that still fits."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from neuralpcc_formats.bookkeeping import are_names, is_spelling, source_of
 from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter_as_declared
 from neuralpcc_formats.exact import holds_exactly
 from neuralpcc_formats.levels import LEVELS, with_levels
@@ -17,7 +19,6 @@ from neuralpcc_formats.pcd.header import (
     ASCII,
     BINARY,
     COMPRESSED,
-    MOST_VALUES_OF_A_POINT,
     NO_VIEWPOINT,
     PADDING,
     TYPES,
@@ -28,6 +29,7 @@ from neuralpcc_formats.pcd.header import (
 from neuralpcc_formats.pcd.packing import LEVELLED_TYPES, are_bytes, is_packed, packed
 from o3d_neuralpcc.cloud import POSITIONS, ROW_LAYOUT, Cloud
 from o3d_neuralpcc.errors import OptionError
+from o3d_neuralpcc.limits import MOST_FIELDS
 from o3d_neuralpcc.metadata import metadata_losses
 
 USUAL_SPELLINGS = {POSITIONS: ["x", "y", "z"], "colors": list(LEVELS), "normals": ["normal_x", "normal_y", "normal_z"]}
@@ -46,23 +48,24 @@ def losses(cloud: Cloud) -> dict[str, str]:
         found |= {key: "width times height is not the number of points" for key in ROW_LAYOUT if key in cloud.metadata}
     if _viewpoint(cloud) is None:
         found["viewpoint"] = "a viewpoint is seven numbers: a translation, and a quaternion that starts with w"
-    declared, room = _declared(cloud), MOST_VALUES_OF_A_POINT - 4  # the coordinates, and packed levels
+    declared, room = _declared(cloud), MOST_FIELDS - 4  # the coordinates, and packed levels
+    coordinates = _spellings(cloud)[POSITIONS]
     for name, values in cloud.attributes.items():
         size = math.prod(values.shape[1:])
         has_type = values.dtype.kind in "biuf" and _stored_type(values) in TYPES
         if why := column_loss(name, values, has_type, name in declared):
             found[name] = why
-        elif name in _spellings(cloud)[POSITIONS]:
+        elif name in coordinates:
             found[name] = "a coordinate has that name"
         elif size > room:
-            found[name] = f"a point has at most {MOST_VALUES_OF_A_POINT:,} values"
+            found[name] = f"a point has at most {MOST_FIELDS:,} values"
         else:
             room -= size
     return found
 
 
 def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None = None, compressed: bool | None = None) -> None:
-    source, declared, spellings = cloud.metadata.get("pcd", {}), _declared(cloud), _spellings(cloud)
+    source, declared, spellings = _source(cloud), _declared(cloud), _spellings(cloud)
     encoding = _encoding(source.get("encoding"), ascii, compressed)
     table = scatter_as_declared(cloud, spellings, declared)
     columns: Table = {}
@@ -101,14 +104,19 @@ def _encoding(source: str | None, ascii: bool | None, compressed: bool | None) -
     return COMPRESSED if compressed or (source == COMPRESSED and compressed is None) else BINARY
 
 
+def _source(cloud: Cloud) -> Mapping[str, Any]:
+    forms = {"types": {str: str}, "spellings": {str: is_spelling}}
+    return source_of(cloud, "pcd", encoding=str, comments=are_names, spare_byte=range(256), **forms)
+
+
 def _declared(cloud: Cloud) -> Declared:
     """The fields of the source file."""
-    types = cloud.metadata.get("pcd", {}).get("types", {})
+    types = _source(cloud).get("types", {})
     return {name: TYPES[code] for name, code in types.items() if name.split() == [name] and code in TYPES}
 
 
 def _spellings(cloud: Cloud) -> Spellings:
-    return USUAL_SPELLINGS | cloud.metadata.get("pcd", {}).get("spellings", {})
+    return USUAL_SPELLINGS | _source(cloud).get("spellings", {})
 
 
 def _stored_type(values: np.ndarray) -> str:
@@ -136,4 +144,6 @@ def _viewpoint(cloud: Cloud) -> tuple[float, ...] | None:
     pose = cloud.metadata.get("viewpoint", NO_VIEWPOINT)
     values = pose.tolist() if isinstance(pose, np.ndarray) else pose
     is_pose = isinstance(values, list | tuple) and len(values) == len(NO_VIEWPOINT)
-    return tuple(map(float, values)) if is_pose and all(isinstance(each, Real) for each in values) else None
+    with contextlib.suppress(OverflowError):
+        return tuple(map(float, values)) if is_pose and all(isinstance(each, Real) for each in values) else None
+    return None

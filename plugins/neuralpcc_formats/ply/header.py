@@ -8,6 +8,7 @@ import numpy as np
 
 from neuralpcc_formats.checks import HEADER_TEXT, require_unique
 from o3d_neuralpcc.errors import DamagedFileError, FormatError
+from o3d_neuralpcc.limits import MOST_FIELDS, require_at_most, require_header_size
 
 ASCII, LITTLE_ENDIAN, BIG_ENDIAN = "ascii", "binary_little_endian", "binary_big_endian"
 CORNER_LISTS = ("vertex_indices", "vertex_index")
@@ -29,6 +30,7 @@ TYPES: dict[str, np.dtype] = CLASSIC_TYPES | {
     dtype.name: dtype for dtype in (*CLASSIC_TYPES.values(), np.dtype("int64"), np.dtype("uint64"))
 }
 
+MOST_ELEMENTS = 256
 _COMMENT_KEYWORDS = ("comment", "obj_info")
 
 
@@ -94,6 +96,7 @@ def parse_header(data: bytes, start: re.Match[bytes]) -> tuple[Header, int]:
     end = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(%b|\Z)" % line_end).search(data)
     if not end:
         raise DamagedFileError(f"it is cut short: expected a header up to 'end_header', found {len(data):,} bytes")
+    require_header_size(end.start())
 
     encoding = None
     comments: list[str] = []
@@ -115,6 +118,8 @@ def parse_header(data: bytes, start: re.Match[bytes]) -> tuple[Header, int]:
                 raise FormatError(f"the header line {line[:80]!r} is not valid PLY")
     if encoding is None:
         raise FormatError("the header has no 'format' line")
+    require_at_most(len(elements), MOST_ELEMENTS, "elements")
+    require_at_most(sum(len(element.properties) for element in elements), MOST_FIELDS, "properties")
     require_unique("element", (element.name for element in elements))
     for element in elements:
         require_unique(f"{element.name} property", (each.name for each in element.properties))

@@ -1,17 +1,16 @@
 """Lists of varying length, as rows padded to the longest."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
 from neuralpcc_formats.checks import require_even
 from neuralpcc_formats.columns import unused_name
-from neuralpcc_formats.ply.header import Property
 
 
-def lengths_name(name: str, properties: Iterable[Property]) -> str:
+def lengths_name(name: str, properties: Collection[str]) -> str:
     """The field that holds the lengths of the list `name`."""
-    return unused_name(f"{name}_count", {each.name for each in properties})
+    return unused_name(f"{name}_count", properties)
 
 
 def item_mask(lengths: np.ndarray, width: int) -> np.ndarray:

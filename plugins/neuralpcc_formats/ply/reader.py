@@ -8,7 +8,7 @@ import numpy as np
 
 from neuralpcc_formats.columns import Table, gather
 from neuralpcc_formats.levels import without_levels
-from neuralpcc_formats.notes import Note
+from neuralpcc_formats.notes import Note, restored
 from neuralpcc_formats.ply import binary, text
 from neuralpcc_formats.ply.header import ASCII, CORNER_LISTS, LEVELLED_TYPES, Column, Element, parse_header
 from neuralpcc_formats.ply.lists import item_mask, lengths_name
@@ -25,10 +25,7 @@ def read_cloud(data: bytes, start: re.Match[bytes]) -> Cloud:
     vertices = None
     for element, columns in zip(header.elements, body, strict=True):
         corners = _corner_list(element)
-        table = _table(element, columns, skipped=corners)
-        for note in notes:
-            if note.element == element.name:
-                table = note.restore(table)
+        table = restored(_table(element, columns, corners), (note for note in notes if note.element == element.name))
         if element.name == "vertex":
             vertices = without_levels(table, LEVELLED_TYPES)
         elif element.count and corners is not None:
@@ -58,12 +55,12 @@ def _corner_list(element: Element) -> int | None:
 
 def _table(element: Element, columns: Sequence[Column], skipped: int | None) -> Table:
     """Each column under its name. A list whose length varies brings a second column with the lengths."""
-    table = {}
+    table, names = {}, {each.name for each in element.properties}
     for index, (each, column) in enumerate(zip(element.properties, columns, strict=True)):
         if index != skipped:
             table[each.name] = column.values
             if column.lengths is not None and (column.lengths != column.values.shape[1]).any():
-                table[lengths_name(each.name, element.properties)] = column.lengths
+                table[lengths_name(each.name, names)] = column.lengths
     return table
 
 

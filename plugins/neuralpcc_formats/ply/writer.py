@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from neuralpcc_formats.bookkeeping import are_names, is_spelling, source_of
 from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter_as_declared
 from neuralpcc_formats.exact import holds_exactly
 from neuralpcc_formats.levels import LEVELS, with_levels
@@ -58,7 +59,7 @@ def losses(cloud: Cloud) -> dict[str, str]:
         for name, values in table.items():
             check("elements", element, name, values)
         taken = element == "vertex" or (element == "face" and "faces" in cloud.metadata)
-        if taken or element.split() != [element] or len(set(map(len, table.values()))) != 1:
+        if taken or str(element).split() != [element] or len(set(map(len, table.values()))) != 1:
             found["elements"] = f"a table needs one new word for a name, and columns of one length, unlike {element!r}"
     return found
 
@@ -73,7 +74,7 @@ def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None, big_endian: bo
         tables["face"] = cloud.metadata.get("face_attributes", {})
     tables |= cloud.metadata.get("elements", {})
 
-    comments = list(cloud.metadata.get("ply", {}).get("comments", []))
+    comments = list(_source(cloud).get("comments", []))
     elements = {name: Element(name, 0, list(properties.values())) for name, properties in declared.items()}
     for name, table in tables.items():
         source = declared.get(name, {})
@@ -96,30 +97,37 @@ def write_cloud(cloud: Cloud, file: BinaryIO, ascii: bool | None, big_endian: bo
 
 
 def _is_table(table: object) -> bool:
-    return isinstance(table, Mapping) and all(isinstance(each, np.ndarray) and each.ndim for each in table.values())
+    return isinstance(table, Mapping) and all(
+        isinstance(name, str) and isinstance(values, np.ndarray) and values.ndim for name, values in table.items()
+    )
 
 
 def _encoding(cloud: Cloud, ascii: bool | None, big_endian: bool | None) -> str:
     """What the caller leaves open is as in the source, or else little-endian."""
     if ascii and big_endian:
         raise OptionError("ascii and big_endian exclude each other")
-    source = cloud.metadata.get("ply", {}).get("encoding")
+    source = _source(cloud).get("encoding")
     if ascii or (source == ASCII and ascii is None and big_endian is None):
         return ASCII
     return BIG_ENDIAN if big_endian or (source == BIG_ENDIAN and big_endian is None) else LITTLE_ENDIAN
+
+
+def _source(cloud: Cloud) -> Mapping[str, Any]:
+    forms = {"properties": {str: are_names}, "spellings": {str: is_spelling}}
+    return source_of(cloud, "ply", encoding=str, comments=are_names, **forms)
 
 
 def _declared(cloud: Cloud) -> dict[str, Declared]:
     """The properties of each element of the source file."""
     return {
         element: {each.name: each for each in map(Property.parse, declarations)}
-        for element, declarations in cloud.metadata.get("ply", {}).get("properties", {}).items()
+        for element, declarations in _source(cloud).get("properties", {}).items()
         if element.split() == [element]
     }
 
 
 def _spellings(cloud: Cloud) -> Spellings:
-    return USUAL_SPELLINGS | cloud.metadata.get("ply", {}).get("spellings", {})
+    return USUAL_SPELLINGS | _source(cloud).get("spellings", {})
 
 
 def _vertex_table(cloud: Cloud, declared: Declared) -> Table:
@@ -159,7 +167,7 @@ def _list_columns(table: Table, declared: Declared) -> tuple[Columns, Table]:
     for name, source in declared.items():
         values = table.get(name)
         if source.length_type and values is not None and values.ndim == 2 and values.dtype == TYPES[source.type]:
-            counts = lengths_name(name, declared.values())
+            counts = lengths_name(name, declared)
             lengths = table.get(counts, np.full(len(values), values.shape[1]))
             if _only_padding_follows(lengths, values):
                 columns[name] = _list_column(source, values, lengths)

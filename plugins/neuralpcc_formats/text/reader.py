@@ -20,8 +20,10 @@ from neuralpcc_formats.text.rows import Dialect, Rows, stated_count
 from neuralpcc_formats.text.values import as_colors, as_integers, from_words, is_too_long
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.errors import FormatError, OptionError
+from o3d_neuralpcc.limits import MOST_FIELDS, require_at_most
 
 BLOCK_CHARACTERS = 2**17
+LONGEST_LINE = 2**21
 
 
 def read_cloud(
@@ -38,6 +40,7 @@ def read_cloud(
         opening = find_opening(lines)
         if not opening.sample and next(blocks, None):
             raise FormatError(f"it has no coordinates: none of its first {len(lines):,} lines is a row")
+        require_at_most(max(opening.width, len(opening.labels)), MOST_FIELDS, "columns")
         dialect = find_dialect(kind, opening, lines, names, decimal)
         table = grouped(_read_table(text, opening, dialect, name))
 
@@ -75,7 +78,9 @@ def _blocks(text: TextIO, skipped: int = 0) -> Iterator[list[str]]:
         text.readline()
     while block := text.read(BLOCK_CHARACTERS):
         lines = block.split("\n")
-        if last := lines.pop() + text.readline():
+        if last := lines.pop() + text.readline(LONGEST_LINE + 1):
+            if len(last) > LONGEST_LINE:
+                raise FormatError(f"a line has more than {LONGEST_LINE:,} characters")
             lines.append(last.removesuffix("\n"))
         yield lines
 

@@ -11,6 +11,8 @@ from neuralpcc_formats.text.cells import INTEGER, Separator, has_open_quote, is_
 from o3d_neuralpcc.errors import DamagedFileError
 
 LINES_PER_RETRY = 64
+MOST_OMITTED_CELLS = 64
+"""Of unused columns at the end of a row. They take memory, though no bytes of the file."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Rows:
             raise DamagedFileError(f"line {line}: a quoted value does not end on its line, as in {text[-80:]!r}")
         while len(cells) > width and not cells[-1]:
             cells.pop()
-        if any(labels[len(cells) :]) or len(cells) >= 2 * width:
+        if not width - MOST_OMITTED_CELLS <= len(cells) < 2 * width or any(labels[len(cells) :]):
             raise DamagedFileError(f"line {line}: expected {width} values, found {len(cells)} in {text[:80]!r}")
         cells += [""] * (width - len(cells))
         values = [cell if index in verbatim else self._number(cell, index, line) for index, cell in enumerate(cells)]

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from neuralpcc_formats.bookkeeping import are_names, is_spelling, source_of
 from neuralpcc_formats.columns import Spellings, Table, in_source_order, scatter
 from neuralpcc_formats.decimals import row_runs, words_of, write_lines
 from neuralpcc_formats.exact import holds_exactly
@@ -15,6 +16,7 @@ from neuralpcc_formats.text.kinds import NORMAL, RGB, XYZ, Kind
 from neuralpcc_formats.text.labels import escaped, scalar_labels
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.errors import OptionError
+from o3d_neuralpcc.limits import has_valid_text
 from o3d_neuralpcc.metadata import metadata_losses
 from o3d_neuralpcc.open3d_clouds import unit_colors
 
@@ -30,7 +32,7 @@ class Plan:
 
 
 def plan(kind: Kind, cloud: Cloud) -> Plan:
-    source = cloud.metadata.get(kind.name, {})
+    source = source_of(cloud, kind.name, has_header=bool, order=are_names, spellings={str: is_spelling})
     spellings = USUAL_SPELLINGS | source.get("spellings", {})
     losses = metadata_losses(cloud.metadata)
     if not holds_exactly(np.float64, cloud.positions):
@@ -57,7 +59,7 @@ def write_cloud(kind: Kind, cloud: Cloud, file: BinaryIO) -> None:
     if kind.has_counts:
         file.write(f"{len(cloud)}\n".encode())
     if planned.has_header:
-        axes = cloud.metadata.get(kind.name, {}).get("axes", {})
+        axes = source_of(cloud, kind.name, axes={str: str}).get("axes", {})
         labels = (
             [label]
             for name, values in planned.table.items()
@@ -77,7 +79,7 @@ def _label(name: str, kind: Kind, is_axis: bool) -> str:
 def _value_loss(name: str, values: np.ndarray) -> str | None:
     if not name or 0 in values.shape[1:]:
         return "a column needs a name, and a value in each row"
-    if values.dtype.kind == "U" and values.ndim == 1:
+    if values.dtype.kind == "U" and values.ndim == 1 and has_valid_text(values):
         texts = list(dict.fromkeys(values.tolist()))
         if not all(text.isprintable() and text == text.strip() and not FORMULA.match(text) for text in texts):
             return "its text would break the table, or be a formula to a spreadsheet"
