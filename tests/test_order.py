@@ -14,12 +14,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neuralpcc_top.morton import morton_order
 from neuralpcc_top.order import OrderEncoder, decode_order
 from neuralpcc_top.order_route import choose_route
 from o3d_neuralpcc import DamagedFileError
 from o3d_neuralpcc.coding.adaptive import code_choice, start
 from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.morton import morton_order
 from o3d_neuralpcc.coding.range_coder import finish_encoding, words_of
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.simulate import simulate_scan

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neuralpcc_top.features import features_of
-from neuralpcc_top.morton import morton_order
 from neuralpcc_top.neighbours import cube_offsets
 from neuralpcc_top.octree import build_octree
 from neuralpcc_top.scale import MOST_GROUPS
@@ -14,6 +13,7 @@ from neuralpcc_top.shape import FEATURE_WIDTHS, NETWORKS
 from neuralpcc_top.symmetry import RESTORED_CODES, TURNED_CODES
 from neuralpcc_top.training_data import predicted_scales
 from o3d_neuralpcc.coding.layers import ACTIVATION_LIMIT
+from o3d_neuralpcc.coding.morton import morton_order
 from o3d_neuralpcc.simulate import simulate_scan, simulate_surface
 
 

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from neuralpcc_top.choice import count_dense_scales, sparse_model
 from neuralpcc_top.codec import Plan
 from neuralpcc_top.model import MODELS
-from neuralpcc_top.morton import spread_bits
 from neuralpcc_top.octree import Codes, Octree, Voxels, build_octree
 from neuralpcc_top.scale import PLAIN_BELOW, Scale
 from neuralpcc_top.walk import Exchange, walk
 from o3d_neuralpcc.coding.adaptive import bit_length
 from o3d_neuralpcc.coding.distributions import rough_entropy, rough_log2
 from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.morton import spread_bits
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.range_coder import TOTAL
 from o3d_neuralpcc.contracts import GeometryJob

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from neuralpcc_top.morton import morton_order, positive_shift
 from o3d_neuralpcc.coding.jit import kernel
+from o3d_neuralpcc.coding.morton import morton_order, positive_shift
 
 Voxels = NDArray[np.int64]
 Codes = NDArray[np.uint8]

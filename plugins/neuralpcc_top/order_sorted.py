@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from neuralpcc_top.morton import morton_order
 from o3d_neuralpcc.coding.adaptive import NUMBER_CONTEXTS, Odds, bit_length, code_number, even_odds, start
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import inline, kernel
+from o3d_neuralpcc.coding.morton import morton_order
 from o3d_neuralpcc.coding.range_coder import Coder, Words, finish_encoding, words_of
 from o3d_neuralpcc.errors import DamagedFileError
 
