@@ -24,5 +24,5 @@ neuralpcc train sweep --steps 180000 --validation 0.02 --seed 3 --output sweep.s
     kitti/* sensors/n008* sensors/n008* sensors/odo* $rare $rare $rare
 
 corpus=$benchmarks/../../shared/corpus
-neuralpcc train predictive --steps 5000 --validation 0.05 --seed 4 --output predictive.safetensors \
-    "$corpus"/las/train/* "$corpus"/colour/train/*.npz "$corpus"/colour/train/*.ply
+neuralpcc train predictive --steps 3000 --validation 0.05 --seed 4 --output predictive.safetensors \
+    "$corpus"/las/train/* "$corpus"/colour/train/*

@@ -51,6 +51,14 @@ def point_counts(scaled: np.ndarray) -> np.ndarray:
     return counts
 
 
+def sums_and_counts(values: np.ndarray, divisor: float) -> tuple[np.ndarray, np.ndarray]:
+    """What `means_of` takes. A row that is no mean gets the sums 0 and the count 1."""
+    with np.errstate(all="ignore"):
+        scaled = values * divisor
+        counts = point_counts(scaled)
+        return np.where(counts[:, None] > 0, np.rint(scaled * counts[:, None]), 0).astype(np.int64), counts.clip(1)
+
+
 def means_of(sums: np.ndarray, counts: np.ndarray, divisors: np.ndarray | float) -> np.ndarray:
     """The rows of float64 means. Both sides compute this, with IEEE operations only."""
     return np.ascontiguousarray(sums / (counts[:, None] * divisors))

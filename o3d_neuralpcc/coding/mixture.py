@@ -105,6 +105,20 @@ def code_number(
 
 
 @inline
+def mean_of(mixtures: Mixtures, row: int) -> float:
+    """Of a prepared row's curves, by their weights."""
+    is_lower = load(LANE_NUMBERS, 0) < CURVES
+    weights = where(is_lower, load(mixtures, row * ROOM + _WEIGHTS), 0)
+    return lane(total(weights * (load(mixtures, row * ROOM + _MEANS) - 0.5)) / total(weights), 0)
+
+
+@inline
+def shift_gradient(mixtures: Mixtures, row: int, by_offsets: Vector) -> Vector:
+    """How a row's cost changes as all its centres move together, given the second half of its `gradients`."""
+    return total(by_offsets * load(mixtures, row * ROOM + _INVERSE_SCALES))
+
+
+@inline
 def gradients(
     mixtures: Mixtures, row: int, centres: Vector, lowest: int, highest: int, number: int
 ) -> tuple[Vector, Vector]:

@@ -28,16 +28,17 @@ _PRODUCTS = ir.VectorType(ir.IntType(32), 2 * LANES)
 
 def aligned(values: np.ndarray) -> np.ndarray:
     """A flat copy on a cache-line boundary, so that no vector load straddles two lines."""
-    buffer = np.empty(values.nbytes + _CACHE_LINE_BYTES, np.uint8)
-    start = -buffer.ctypes.data % _CACHE_LINE_BYTES
-    copy = buffer[start : start + values.nbytes].view(values.dtype)
+    copy = aligned_rows(1, values.size, values.dtype)[0]
     copy[:] = values.ravel()
     return copy
 
 
-def aligned_rows(rows: int, width: int, dtype: type) -> np.ndarray:
+def aligned_rows(rows: int, width: int, dtype: type | np.dtype) -> np.ndarray:
     """A table of zeros that starts on a cache line."""
-    return aligned(np.zeros(rows * width, dtype)).reshape(rows, width)
+    size = rows * width * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + _CACHE_LINE_BYTES, np.uint8)
+    start = -buffer.ctypes.data % _CACHE_LINE_BYTES
+    return buffer[start : start + size].view(dtype).reshape(rows, width)
 
 
 def pack_weights(weights: NDArray[np.int16]) -> NDArray[np.int16]:

@@ -103,11 +103,7 @@ def _write_lattice(writer: Writer, table: np.ndarray, grid: Grid) -> None:
 
 
 def _write_means(writer: Writer, table: np.ndarray, divisor: float) -> None:
-    with np.errstate(all="ignore"):
-        scaled = table * divisor
-        counts = lattice_means.point_counts(scaled)
-        sums = np.where(counts[:, None] > 0, np.rint(scaled * counts[:, None]), 0).astype(np.int64)
-    counts = counts.clip(1)  # a row that is no mean is predicted as zero
+    sums, counts = lattice_means.sums_and_counts(table, divisor)
     wholes, parts = np.divmod(sums, counts[:, None])
     writer.unsigned(Form.MEANS)
     writer.unsigned(int(divisor))

@@ -3,28 +3,29 @@
 import math
 from collections.abc import Mapping
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 
 from neuralpcc_predictive import RETURNS, TIME
-from neuralpcc_predictive.numbers import Restorer, whole_numbers
+from neuralpcc_predictive.numbers import MOST_COLUMNS, Restorer, whole_numbers
 from neuralpcc_predictive.pulses import Pulses
 from neuralpcc_predictive.strand import MOST_CHANNELS
 from neuralpcc_predictive.tokens import Tokens
 from neuralpcc_predictive.values import read_values, write_values
 from o3d_neuralpcc.cloud import POSITIONS
 from o3d_neuralpcc.coding.distributions import rough_entropy
-from o3d_neuralpcc.coding.floats import as_numbers, number_type, numbers_a_row
+from o3d_neuralpcc.coding.floats import as_numbers
 from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.contracts import AttributeJob, DecodeJob, Encoded
 
-MOST_COLUMNS = 64
-"""It bids for no wider field, and codes one as a single column."""
+_PACKED_COLOURS = ("rgb", "rgba")
 _FEWEST_CHANGES = 0.002  # of the rows; a field that changes less is cheaper as runs
 _MEASURED_BITS = 1.2  # a row, by tokens; a field that costs more is taken for a measurement
-_SHARE_LEFT, _HEADER_BITS = 0.8, 160
+_HEADER_BITS, _PRICED_COLUMNS = 160, 4
+_SHARE_LEFT, _SHARE_LEFT_BY_PATCHES = 0.8, 0.5
 _SHARE_LEFT_OF_TIMES = 0.6  # a step does not show how near a time is to one a few rows back
 
 
@@ -37,7 +38,7 @@ class Method(IntEnum):
 
 def bid(job: AttributeJob) -> float | None:
     ((name, field),) = job.fields.items()
-    sample = as_numbers(np.array(sample_rows(field)))
+    sample = table_of(name, np.array(sample_rows(field)))
     if not 0 < sample.shape[1] <= MOST_COLUMNS:
         return None
     changes = np.count_nonzero(sample[1:] != sample[:-1])
@@ -45,11 +46,22 @@ def bid(job: AttributeJob) -> float | None:
         return 0  # the two go together, and every other field gains from them
     if changes < _FEWEST_CHANGES * sample.size:
         return None
-    columns = whole_numbers(Writer(), sample, name != TIME).T
-    bits = math.fsum(map(_rough_bits, columns[:MOST_CHANNELS])) * max(len(columns) / MOST_CHANNELS, 1)
-    share = _SHARE_LEFT_OF_TIMES if name == TIME else _SHARE_LEFT
+    columns = whole_numbers(head := Writer(), sample, name != TIME).T
+    remainder = Restorer.read(Reader(head.finish()), sample.dtype, *sample.shape).remainder
+    priced = columns[:_PRICED_COLUMNS]
+    later = (min(_rough_bits(column), _rough_bits(column - before)) for before, column in pairwise(priced))
+    bits = math.fsum([_rough_bits(priced[0]), *later]) * len(columns) / len(priced)
+    has_patches = len(columns) > 1 and not job.is_fast
+    share = _SHARE_LEFT_OF_TIMES if name == TIME else _SHARE_LEFT_BY_PATCHES if has_patches else _SHARE_LEFT
     # A scan's own codecs know its lasers, and so do better than this one, wherever they bid.
-    return _HEADER_BITS + job.count * bits * (1.2 if "laser" in job.hints else share)
+    bits *= 1.2 if "laser" in job.hints else share
+    return _HEADER_BITS * len(priced) + job.count * (bits + 8 * len(remainder) / len(sample))
+
+
+def table_of(name: str, field: np.ndarray) -> np.ndarray:
+    """A view of a C-contiguous field's numbers. PCL packs a colour's four bytes into one."""
+    is_packed = name in _PACKED_COLOURS and field.nbytes == 4 * len(field)
+    return np.ndarray((len(field), 4), np.uint8, field) if is_packed else as_numbers(field)
 
 
 def _rough_bits(column: np.ndarray) -> float:
@@ -69,7 +81,7 @@ def _step_bits(column: np.ndarray) -> float:
 def encode(job: AttributeJob) -> Encoded:
     head, stream, pulses = Writer(), IntegerStream(), Pulses.of(job.context, job.count)
     tables = [
-        whole_numbers(head, as_numbers(field), name not in (TIME, *RETURNS)) for name, field in job.fields.items()
+        whole_numbers(head, table_of(name, field), name not in (TIME, *RETURNS)) for name, field in job.fields.items()
     ]
     numbers, is_thorough = tables[0] if len(tables) == 1 else np.hstack(tables), not job.is_fast
     is_pair = len(tables) == numbers.shape[1] == 2 and not (numbers >> 8).any()
@@ -77,7 +89,11 @@ def encode(job: AttributeJob) -> Encoded:
     first = Tokens.best(columns[0], kinds, is_thorough) if columns else None
     # Only the fields that are coded after the geometry have the positions. A clock or a class is no measurement.
     may_measure = len(columns) == numbers.shape[1] and POSITIONS in job.context
-    if first and may_measure and is_measured(columns[0], first[1]):
+    costs = (
+        first[1] if first and not index else Tokens.best(column, kinds, False)[1]
+        for index, column in enumerate(columns[:MOST_CHANNELS])
+    )
+    if may_measure and any(map(is_measured, columns, costs)):
         head.unsigned(Method.VALUES)
         models = write_values(head, job, numbers, pulses)
         return Encoded(stream.finish_before(head), models=models)
@@ -89,13 +105,11 @@ def encode(job: AttributeJob) -> Encoded:
 
 
 def decode(job: DecodeJob) -> Mapping[str, np.ndarray]:
-    head, layouts = Reader(job.payload), job.layouts.values()
+    head = Reader(job.payload)
     stream, pulses = IntegerStream(head.block()), Pulses.of(job.context, job.count)
-    widths = [numbers_a_row(dtype, shape) for dtype, shape in layouts]
-    restorers = [
-        Restorer.read(head, number_type(dtype), job.count * width)
-        for (dtype, _), width in zip(layouts, widths, strict=True)
-    ]
+    blanks = [table_of(name, np.empty((1, *shape), dtype)) for name, (dtype, shape) in job.layouts.items()]
+    widths = [blank.shape[1] for blank in blanks]
+    restorers = [Restorer.read(head, blank.dtype, job.count, blank.shape[1]) for blank in blanks]
     method, width = head.unsigned(max(Method)), sum(widths)
     if method == Method.PAIRS and width == 2:
         pairs = Tokens.read(head, stream, pulses.kinds)

@@ -1,9 +1,8 @@
 """What the networks see of a point's place, and their guesses. The scanner's step and the line before tell the most."""
 
 from neuralpcc_predictive import scanner
-from neuralpcc_predictive.learner import FEATURES
 from neuralpcc_predictive.neighbours import ROW_BITS, ROW_MASK, around, insert, keys_of
-from neuralpcc_predictive.strand import HEIGHT_FIRST, Room, Strand, store_scaled
+from neuralpcc_predictive.strand import FEATURES, HEIGHT_FIRST, Room, Strand, store_scaled
 from o3d_neuralpcc.coding.jit import float32, float64, inline, int64, uint64
 from o3d_neuralpcc.coding.vectors import LANES, Vector, lane, largest, sort, sqrt, store_each, where
 

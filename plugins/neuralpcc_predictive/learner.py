@@ -9,20 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from neuralpcc_predictive.lanes import transpose
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import float32, inline, kernel, uint64
 from o3d_neuralpcc.coding.mixture import CURVES, OUTPUTS
 from o3d_neuralpcc.coding.products import aligned, aligned_rows
 from o3d_neuralpcc.coding.vectors import LANE_NUMBERS, LANES, load, maximum, minimum, spread, sqrt, store, where
 
-FEATURES = 3 * LANES
-"""The first is always 1, as is the first unit of each hidden layer, so there are no biases."""
 HIDDEN = 2 * LANES
+"""The first feature is always 1, as is the first unit of each hidden layer, so there are no biases."""
 BATCH_ROWS = 4 * LANES
 WEIGHT_LIMIT = 16.0
-_SECOND, _THIRD = FEATURES * HIDDEN, (FEATURES + HIDDEN) * HIDDEN
-WEIGHTS = _THIRD + HIDDEN * OUTPUTS
-"""The three layers' (inputs, outputs) matrices, one after the other."""
 _ACTIVE = 1e-6
 
 Singles = NDArray[np.float32]
@@ -44,35 +41,49 @@ class Network(NamedTuple):
 
     @staticmethod
     def of(weights: Singles) -> "Network":
-        """A copy of (channels, `WEIGHTS`) to learn from."""
-        channels = len(weights)
-        moments = (aligned_rows(channels, WEIGHTS, np.float32) for _ in range(2))
-        rows = (aligned_rows(channels, BATCH_ROWS * width, np.float32) for width in (FEATURES, HIDDEN, HIDDEN, OUTPUTS))
-        own, scratch = aligned(weights).reshape(weights.shape), aligned_rows(4, WEIGHTS, np.float32)
+        """A copy of each channel's weights to learn from."""
+        channels, count = weights.shape
+        moments = (aligned_rows(channels, count, np.float32) for _ in range(2))
+        widths = count // HIDDEN - HIDDEN - OUTPUTS, HIDDEN, HIDDEN, OUTPUTS
+        rows = (aligned_rows(channels, BATCH_ROWS * width, np.float32) for width in widths)
+        own, scratch = aligned(weights).reshape(weights.shape), aligned_rows(4, count, np.float32)
         return Network._make([own, *moments, *rows, scratch])
 
 
-def first_weights(channels: int, random: np.random.Generator) -> Singles:
+def layer_sizes(features: int) -> list[int]:
+    """The weights are the three layers' (inputs, outputs) matrices, one after the other."""
+    return [features * HIDDEN, HIDDEN * HIDDEN, HIDDEN * OUTPUTS]
+
+
+def first_weights(channels: int, features: int, random: np.random.Generator) -> Singles:
     """Untrained, with the curves' scales set apart."""
-    weights = random.normal(0, 1, (channels, WEIGHTS))
-    weights *= np.repeat([0.1, 0.2, 0.01], [_SECOND, _THIRD - _SECOND, WEIGHTS - _THIRD])
-    weights[:, _THIRD + CURVES : _THIRD + 2 * CURVES] = [0, 1, 2, 1, 3, 2, 4, 3]
+    sizes = layer_sizes(features)
+    weights = random.normal(0, 1, (channels, sum(sizes))) * np.repeat([0.1, 0.2, 0.01], sizes)
+    weights[:, -sizes[2] :][:, CURVES : 2 * CURVES] = [0, 1, 2, 1, 3, 2, 4, 3]
     return weights.astype(np.float32)
+
+
+@inline
+def _layout(network: Network) -> tuple[int, int, int, int]:
+    """The number of features, where the second and third layers start, and the number of weights."""
+    features = network.features.shape[1] // BATCH_ROWS
+    return features, features * HIDDEN, (features + HIDDEN) * HIDDEN, network.weights.shape[1]
 
 
 @kernel
 def forward(network: Network, channel: int, first_row: int, outputs: Singles) -> None:
     """Of `LANES` rows of the batch."""
     network, outputs = borrow((network, outputs))
-    weights, row = channel * WEIGHTS, channel * BATCH_ROWS + first_row
+    features, second, third, count = _layout(network)
+    weights, row = channel * count, channel * BATCH_ROWS + first_row
     _multiply(
         network.features,
-        row * FEATURES,
-        FEATURES,
+        row * features,
+        features,
         1,
         network.weights,
         weights,
-        FEATURES,
+        features,
         network.first,
         row * HIDDEN,
         LANES,
@@ -84,33 +95,34 @@ def forward(network: Network, channel: int, first_row: int, outputs: Singles) ->
         HIDDEN,
         1,
         network.weights,
-        weights + _SECOND,
+        weights + second,
         HIDDEN,
         network.second,
         row * HIDDEN,
         LANES,
     )
     _activate(network.second, row * HIDDEN)
-    _multiply(network.second, row * HIDDEN, HIDDEN, 1, network.weights, weights + _THIRD, HIDDEN, outputs, 0, LANES)
+    _multiply(network.second, row * HIDDEN, HIDDEN, 1, network.weights, weights + third, HIDDEN, outputs, 0, LANES)
 
 
 @kernel
 def learn(network: Network, channel: int, rate: float, forgetting: float) -> None:
     """One step of Adam on the whole batch."""
     network = borrow(network)
-    weights, row, scratch = channel * WEIGHTS, channel * BATCH_ROWS, network.scratch
-    turned, second_errors, first_errors = WEIGHTS, 2 * WEIGHTS, 3 * WEIGHTS  # the gradients come first
+    features, second, third, count = _layout(network)
+    weights, row, scratch = channel * count, channel * BATCH_ROWS, network.scratch
+    turned, second_errors, first_errors = count, 2 * count, 3 * count  # the gradients come first
     at = row * HIDDEN
-    _multiply(network.second, at, 1, HIDDEN, network.errors, at, BATCH_ROWS, scratch, _THIRD, HIDDEN)
-    _transpose(network.weights, weights + _THIRD, scratch, turned)
+    _multiply(network.second, at, 1, HIDDEN, network.errors, at, BATCH_ROWS, scratch, third, HIDDEN)
+    _transpose(network.weights, weights + third, scratch, turned)
     _multiply(network.errors, at, OUTPUTS, 1, scratch, turned, OUTPUTS, scratch, second_errors, BATCH_ROWS)
     _mask(scratch, second_errors, network.second, at)
-    _multiply(network.first, at, 1, HIDDEN, scratch, second_errors, BATCH_ROWS, scratch, _SECOND, HIDDEN)
-    _transpose(network.weights, weights + _SECOND, scratch, turned)
+    _multiply(network.first, at, 1, HIDDEN, scratch, second_errors, BATCH_ROWS, scratch, second, HIDDEN)
+    _transpose(network.weights, weights + second, scratch, turned)
     _multiply(scratch, second_errors, HIDDEN, 1, scratch, turned, HIDDEN, scratch, first_errors, BATCH_ROWS)
     _mask(scratch, first_errors, network.first, at)
-    _multiply(network.features, row * FEATURES, 1, FEATURES, scratch, first_errors, BATCH_ROWS, scratch, 0, FEATURES)
-    for item in range(0, WEIGHTS, LANES):
+    _multiply(network.features, row * features, 1, features, scratch, first_errors, BATCH_ROWS, scratch, 0, features)
+    for item in range(0, count, LANES):
         gradient = load(scratch, item) + 1e-10
         mean = load(network.means, weights + item) * 0.7 + gradient * 0.3
         square = load(network.squares, weights + item)
@@ -165,15 +177,16 @@ def _rectified(values: Singles) -> Singles:
 
 @inline
 def _mask(errors: Singles, first: int, activations: Singles, activations_at: int) -> None:
+    """No error passes through a unit that is off, or through the constant one, which its inputs cannot change."""
     for item in range(0, BATCH_ROWS * HIDDEN, LANES):
-        store(errors, first + item, where(load(activations, activations_at + item) > 0, load(errors, first + item), 0))
+        passed = where(load(activations, activations_at + item) > 0, load(errors, first + item), 0)
+        store(errors, first + item, where(load(LANE_NUMBERS, 0) + item % HIDDEN == 0, 0, passed))
 
 
 @inline
 def _transpose(source: Singles, source_at: int, target: Singles, target_at: int) -> None:
-    flat_source, flat_target = source.reshape(-1), target.reshape(-1)
-    for row in range(HIDDEN):
-        for column in range(HIDDEN):
-            flat_target[uint64(target_at + column * HIDDEN + row)] = flat_source[
-                uint64(source_at + row * HIDDEN + column)
-            ]
+    for row in range(0, HIDDEN, LANES):
+        for column in range(0, HIDDEN, LANES):
+            transpose(
+                source, source_at + row * HIDDEN + column, HIDDEN, target, target_at + column * HIDDEN + row, HIDDEN
+            )

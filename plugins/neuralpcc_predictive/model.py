@@ -2,20 +2,28 @@
 
 import numpy as np
 
-from neuralpcc_predictive.learner import FEATURES, HIDDEN, WEIGHT_LIMIT, WEIGHTS, Singles
-from neuralpcc_predictive.strand import MOST_CHANNELS, VALUES, Strand
+from neuralpcc_predictive.learner import HIDDEN, WEIGHT_LIMIT, Singles, layer_sizes
+from neuralpcc_predictive.patches import PATCH_FEATURES
+from neuralpcc_predictive.strand import FEATURES, MOST_CHANNELS, Strand
 from o3d_neuralpcc.coding.models import Models, Tensors, model_file
 from o3d_neuralpcc.errors import Error
 
 SHIPPED = "predictive.safetensors"
-CHANNELS = {"height_first": 3, "height_last": 3, "single": 1, "several": MOST_CHANNELS}
+PARTS = {
+    "height_first": (3, FEATURES),
+    "height_last": (3, FEATURES),
+    "values": (1, FEATURES),
+    "patches": (MOST_CHANNELS, PATCH_FEATURES),
+}
+"""For each task: how many networks it has, and their features."""
+_SHAPE = [FEATURES, PATCH_FEATURES, HIDDEN]
 _SCALE = 1024  # weights are stored as int16, so that none is denormal or NaN
 
 Model = dict[str, Singles]
 
 
 def part_for(strand: Strand) -> str:
-    return list(CHANNELS)[strand.task + (strand.task == VALUES and strand.values.shape[1] > 1)]
+    return list(PARTS)[strand.task]
 
 
 def weights_for(model: Model, strand: Strand) -> Singles:
@@ -27,13 +35,16 @@ def to_bytes(model: Model) -> bytes:
         name: np.rint(weights.clip(-WEIGHT_LIMIT, WEIGHT_LIMIT) * _SCALE).astype(np.int16)
         for name, weights in model.items()
     }
-    return model_file("predictive", [FEATURES, HIDDEN, HIDDEN], {}, **parts)
+    return model_file("predictive", _SHAPE, {}, **parts)
 
 
 def _model_of(tensors: Tensors) -> Model:
-    if tensors.shape != [FEATURES, HIDDEN, HIDDEN]:
+    if tensors.shape != _SHAPE:
         raise Error(f"no network has the shape {tensors.shape}")
-    return {name: tensors.take(name, np.int16, count, WEIGHTS) / np.float32(_SCALE) for name, count in CHANNELS.items()}
+    return {
+        name: tensors.take(name, np.int16, count, sum(layer_sizes(features))) / np.float32(_SCALE)
+        for name, (count, features) in PARTS.items()
+    }
 
 
 MODELS = Models("predictive", _model_of, "neuralpcc_weights", SHIPPED)

@@ -1,19 +1,22 @@
-"""A run of rows that one network codes, in `LANES` stretches side by side, and the room that takes."""
+"""A run of rows that one network codes, `LANES` rows at a step, and the room that takes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from neuralpcc_predictive.learner import FEATURES, Singles
+from neuralpcc_predictive.learner import Singles
 from neuralpcc_predictive.neighbours import Cells, Grid
 from neuralpcc_predictive.pulses import Pulses
 from neuralpcc_predictive.scanner import Scanners
 from o3d_neuralpcc.coding.jit import float32, inline, uint64
-from o3d_neuralpcc.coding.vectors import store_each
+from o3d_neuralpcc.coding.vectors import LANES, store_each
 
 # What a strand codes. `HEIGHT_FIRST` suits rows in a scanner's order, and `HEIGHT_LAST` any other.
-HEIGHT_FIRST, HEIGHT_LAST, VALUES = range(3)
+# `VALUES` are a measurement in the file's order, and `PATCHES` one in the order of a sweep through space.
+HEIGHT_FIRST, HEIGHT_LAST, VALUES, PATCHES = range(4)
 MOST_CHANNELS = 3
+FEATURES = 3 * LANES
+"""Of every task but `PATCHES`."""
 NEAREST = 6
 """How many neighbours a value sees."""
 
@@ -24,9 +27,10 @@ class Strand(NamedTuple):
     """(N, channels) int64 from 0 to `highest`. For geometry these are the cells."""
     highest: np.ndarray
     units: Singles
-    """Each channel's usual miss."""
+    """Each channel's usual miss. Patches find their own."""
     cells: Cells
     shift: int
+    """The size of the neighbour grid's cells as a power of two. For patches it is a pixel's, or 0."""
     kinds: np.ndarray
     classes: np.ndarray
     gaps: Singles
@@ -48,8 +52,10 @@ class Room(NamedTuple):
     raw: Singles
     """Features before they are companded."""
     guesses: Singles
+    """The curves' centres. After them, a patch has terms that the network scales and adds to every centre."""
     bases: np.ndarray
     """What the guesses and the coded number are relative to."""
+    units: Singles
     memory: np.ndarray
     """Floats that the features keep from row to row, or from channel to channel."""
     rows: np.ndarray

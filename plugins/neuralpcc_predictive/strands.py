@@ -7,7 +7,8 @@ import numpy as np
 from neuralpcc_predictive import quick, walk
 from neuralpcc_predictive.model import MODELS, weights_for
 from neuralpcc_predictive.neighbours import MOST_SHIFT
-from neuralpcc_predictive.strand import Strand
+from neuralpcc_predictive.patches import VALUE_BITS
+from neuralpcc_predictive.strand import PATCHES, Strand
 from o3d_neuralpcc.coding.models import hash_of
 from o3d_neuralpcc.coding.planes import sample_rows
 from o3d_neuralpcc.coding.wire import Reader, Writer
@@ -36,29 +37,40 @@ def write_strands(head: Writer, job: Job, whole: Strand, given: object) -> tuple
             head.block(block)
         return ()
     model_file = MODELS.chosen(given)
-    for number in (whole.shift, *whole.highest, *whole.units * _UNIT_PARTS):
+    for number in (*whole.highest, *(() if whole.task == PATCHES else (whole.shift, *whole.units * _UNIT_PARTS))):
         head.unsigned(int(number))
     weights = weights_for(MODELS.parse(model_file), whole)
-    for block, _ in job.workers.map(lambda part: walk.encode(part, weights), _split(whole)):
+    for block, _ in job.workers.map(
+        lambda part: walk.encode(part, weights), _split(whole) if whole.highest.any() else []
+    ):
         head.block(block)
     return (hash_of(model_file),)
 
 
 def read_strands(head: Reader, job: DecodeJob, whole: Strand) -> None:
-    """Fill in the values."""
+    """Fill in the values, which start as zeros."""
     decode: Callable[[Strand, bytes], None] = quick.decode
     if job.models:
-        shift, channels = head.unsigned(MOST_SHIFT), range(whole.values.shape[1])
-        highest, units = (np.array([head.unsigned(most) for _ in channels]) for most in (MOST_VALUE, 2**42))
-        if units.min() < _LEAST_UNIT:
-            raise DamagedFileError("a channel's unit is out of range")
-        whole = whole._replace(shift=shift, highest=highest, units=(units / _UNIT_PARTS).astype(np.float32))
+        whole = _read_limits(head, whole)
+        if not whole.highest.any():
+            return
         weights = weights_for(MODELS.find(job.models[0], job.options.get("weights")), whole)
 
         def decode(part: Strand, data: bytes) -> None:
             walk.decode(part, weights, data)
 
     job.workers.map(lambda pair: decode(*pair), [(part, head.block()) for part in _split(whole)])
+
+
+def _read_limits(head: Reader, whole: Strand) -> Strand:
+    channels, most = range(whole.values.shape[1]), 2**VALUE_BITS if whole.task == PATCHES else MOST_VALUE
+    whole = whole._replace(highest=np.array([head.unsigned(most) for _ in channels]))
+    if whole.task == PATCHES:
+        return whole
+    shift, units = head.unsigned(MOST_SHIFT), np.array([head.unsigned(2**42) for _ in channels])
+    if units.min() < _LEAST_UNIT:
+        raise DamagedFileError("a channel's unit is out of range")
+    return whole._replace(shift=shift, units=(units / _UNIT_PARTS).astype(np.float32))
 
 
 def _split(whole: Strand) -> list[Strand]:
