@@ -72,6 +72,19 @@ def test_columns_reach_the_output_if_the_input_has_no_use_for_them(run, tmp_path
     assert "'columns' is not taken" in run("convert scan.ply scan.npy --columns 3")[2]
 
 
+def test_the_formats_own_options_have_flags(run, tmp_path):
+    (tmp_path / "odd.csv").write_bytes("n\xb0;e;n;h\n7;1,234;5,678;9\n".encode("latin-1"))
+    flags = "--names id,x,y,z --decimal , --encoding latin-1"
+    assert "(1.234, 5.678, 9.0)" in run(f"info odd.csv {flags}")[1]
+    assert run(f"convert odd.csv text.ply {flags} --ascii --verify")[0] == 0
+    assert run("convert text.ply binary.ply --no-ascii")[0] == 0
+    assert run("convert scan.bin small.pcd --compressed")[0] == 0
+    assert run("convert scan.bin big.ply --write-option big_endian=true")[0] == 0
+    marks = {"text.ply": b"ascii", "binary.ply": b"little", "small.pcd": b"binary_compressed", "big.ply": b"big_endian"}
+    assert [name for name, mark in marks.items() if mark not in (tmp_path / name).read_bytes()] == []
+    assert "ring" in run("info scan.bin --read-option columns=5")[1]
+
+
 def test_nuscenes_becomes_kitti(run, tmp_path):
     assert run("convert scan.bin scan.pcd.bin")[0] == 0
     assert run("convert scan.pcd.bin back.bin --fields intensity")[0] == 0
@@ -109,6 +122,9 @@ def test_nothing_is_overwritten_unasked(run, tmp_path):
         ("convert scan.bin a.bin --weights mine", 1, "'weights' is not taken"),
         ("convert scan.bin a.reno --precision fine", 2, "--precision"),
         ("convert scan.bin a.reno --codec plain", 2, "--codec"),
+        ("convert scan.bin a.ply --names x,y,z", 1, "'names' is not taken"),
+        ("convert scan.bin a.ply --read-option ascii=true", 1, "'ascii' is not taken by the input's reader"),
+        ("convert scan.bin a.ply --write-option ascii", 2, "--write-option"),
         ("convert scan.bin", 2, "output"),
         ("info .", 1, "Is a directory"),
         ("train plain scan.bin --output m", 1, "no codec named 'plain' can be trained"),

@@ -68,10 +68,11 @@ def test_text_files_are_frames_where_there_are_no_others(run):
 
 
 def test_flags_reach_the_codec_and_the_frames(run):
-    assert run("convert frames clip.reno --geometry plain --fields colors --color-quality 2 --seed 7 --gop 2")[0] == 0
+    codecs = "--geometry plain --color palette"
+    assert run(f"convert frames clip.reno {codecs} --fields colors --color-quality 2 --seed 7 --gop 2")[0] == 0
     assert run.palette.encoded[-1].options == {"color_quality": 2, "seed": 7}
     assert npcc.info("clip.reno").groups == [range(2), range(2, 4)]
-    assert run("convert clip.reno again.reno --geometry plain --color-quality 1")[0] == 0
+    assert run(f"convert clip.reno again.reno {codecs} --color-quality 1")[0] == 0
     assert (npcc.info("again.reno").groups, run.palette.decoded[-1].options) == ([range(4)], {})
     assert run("convert again.reno out/ --to pcd.bin --fields none --drop all")[0] == 0
     assert listing("out") == sorted(name[:-3] + "pcd.bin" for name in NAMES)

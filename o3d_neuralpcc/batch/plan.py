@@ -10,9 +10,6 @@ from pathlib import Path
 from o3d_neuralpcc import formats
 from o3d_neuralpcc.errors import OptionError
 
-_NOTE_SUFFIXES = (".txt", ".csv")
-"""Beside clouds of other formats, these are notes, labels and calibrations."""
-
 
 @dataclass
 class Plan:
@@ -32,7 +29,7 @@ def make_plan(source: Path, target: Path, suffix: str, include: Sequence[str], e
         if (is_in_place and known == suffix) or (include and is_readable and not _matches(path, include)):
             continue
         (inputs if known else plan.left_out).append(path)
-    clouds = [path for path in inputs if include or not path.name.lower().endswith(_NOTE_SUFFIXES)] or inputs
+    clouds = [path for path in inputs if include or not is_note(path)] or inputs
     plan.left_out = sorted({*plan.left_out, *inputs}.difference(clouds))
     if not (clouds or plan.unlisted):
         raise OptionError(f"the folder has no point cloud files to convert (known: {formats.listed_suffixes()})")
@@ -41,6 +38,11 @@ def make_plan(source: Path, target: Path, suffix: str, include: Sequence[str], e
     }
     _require_apart(plan.outputs)
     return plan
+
+
+def is_note(path: Path) -> bool:
+    """Beside clouds of other formats, such files are mostly notes, labels and calibrations."""
+    return path.suffix.lower() in (".txt", ".csv")
 
 
 def _entries(source: Path, target: Path, exclude: Sequence[str], errors: list[OSError]) -> Iterator[tuple[Path, bool]]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 from o3d_neuralpcc.batch.folder import convert_folder
+from o3d_neuralpcc.batch.plan import is_note
 from o3d_neuralpcc.batch.report import BatchError, Outcome, Report
 from o3d_neuralpcc.cli.conversion import options_of
 from o3d_neuralpcc.cli.terminal import complain, progress_bar, say
@@ -60,7 +61,8 @@ class _Watcher:
 def _summarise(report: Report, is_verified: bool) -> None:
     if others := report.left_out:
         more = f" and {len(others) - _MOST_LISTED:,} more" * (len(others) > _MOST_LISTED)
-        complain("warning", f"left out {', '.join(map(str, others[:_MOST_LISTED]))}{more}, as not being point clouds")
+        hint = "; --include takes .txt and .csv files" * any(map(is_note, others))
+        complain("warning", f"left out {', '.join(map(str, others[:_MOST_LISTED]))}{more}{hint}")
     counts = {
         "converted": len(report.converted),
         "already finished": len(report.skipped),
