@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import o3d_neuralpcc as npcc
+from fuzz import CHECKED_KERNELS
 from golden_files import DIGESTS, FOLDER, decoded_digests, encoded_digests
 from o3d_neuralpcc.simulate import simulate_scan, simulate_surface, simulate_survey
 
@@ -66,7 +67,7 @@ def test_threads_do_not_change_the_bytes(clouds, expected, threads):
 
 def test_the_generic_cpu_gives_the_same_values_and_bytes(folder, expected):
     """Bounds are checked in the same run, which saves compiling everything a third time."""
-    assert report(folder, NUMBA_CPU_NAME="generic", NUMBA_BOUNDSCHECK="1") == [KNOWN, expected]
+    assert report(folder, **CHECKED_KERNELS) == [KNOWN, expected]
 
 
 def test_flushing_denormals_changes_no_value_or_byte(folder, expected):

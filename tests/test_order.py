@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fuzz import CHECKED_KERNELS
 from neuralpcc_top.order import OrderEncoder, decode_order
 from neuralpcc_top.order_route import choose_route
 from o3d_neuralpcc import DamagedFileError
@@ -233,11 +234,11 @@ def test_the_bytes_are_fixed():
 
 
 def test_a_generic_cpu_writes_the_same_bytes():
-    run_elsewhere(f"assert digest_of_streams() == {digest_of_streams()!r}", NUMBA_CPU_NAME="generic")
+    run_elsewhere(f"assert digest_of_streams() == {digest_of_streams()!r}", **CHECKED_KERNELS)
 
 
 def test_damaged_streams_stay_in_bounds_and_give_an_error_or_every_cell():
-    run_elsewhere("decode_damaged_streams()", NUMBA_BOUNDSCHECK="1")
+    run_elsewhere("decode_damaged_streams()", **CHECKED_KERNELS)
 
 
 @pytest.mark.parametrize("data", [b"", b"\x7f", b"\x0c\x09", b"\x0d", b"\0"])

@@ -1,16 +1,13 @@
-"""Payloads of `sweep` and `echo` that pass the checksums, yet make no sense.
-
-For a longer search, with the kernels' indices checked: `NUMBA_BOUNDSCHECK=1 DAMAGE_TRIALS=5000 pytest` on this file.
-"""
+"""Payloads of `sweep` and `echo` that pass the checksums, yet make no sense. The fuzzer searches further."""
 
 import functools
-import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import o3d_neuralpcc as npcc
+from fuzz_changes import altered_bytes
 from neuralpcc_sweep import EchoCodec, SweepCodec
 from neuralpcc_sweep.compensation import compensated
 from o3d_neuralpcc.coding.wire import Reader
@@ -18,9 +15,8 @@ from o3d_neuralpcc.simulate import Sensor, simulate_sweep
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-TRIALS = int(os.environ.get("DAMAGE_TRIALS", "150"))
+TRIALS = 150
 SENSOR = Sensor(elevations=tuple(np.linspace(-24, -3, 8)), firings=200, encoder_step=0.01)
-ODD_REALS = [np.nan, np.inf, -np.inf, 0.0, -1.0, 5e-324, 1e-30, 1e30, 1e308]
 
 
 def scan(**changes):
@@ -68,23 +64,11 @@ def jobs_of(case):
 
 
 def altered(payload, random):
-    """Most of the changes are near the start of either of the first two parts, where the sizes and terms are."""
-    data, reader = bytearray(payload), Reader(payload)
+    """In either of the first two parts, which start with their sizes and terms."""
+    reader = Reader(payload)
     reader.block()
-    for _ in range(random.integers(1, 4)):
-        start, reach = random.choice([0, reader.position]), random.choice([12, 120, len(payload)])
-        at, way = min(start + random.integers(reach), max(len(data) - 1, 0)), random.integers(12)
-        if way < 5 and data:
-            data[at] ^= 1 << random.integers(8)
-        elif way < 9:
-            data[at : at + 1] = random.bytes(1)
-        elif way == 9:
-            data[at : at + 8] = np.float64(random.choice(ODD_REALS)).tobytes()
-        elif way == 10:
-            data[at : at + 1] = b"\xff" * random.integers(1, 10) + b"\x01"
-        else:
-            del data[at : at + random.choice([1, len(data)])]
-    return bytes(data)
+    start = random.choice([0, reader.position])
+    return payload[:start] + altered_bytes(payload[start:], random)
 
 
 def decodes(codec, job):
