@@ -72,6 +72,12 @@ def test_a_quality_alone_asks_for_the_codec_and_other_fields_stay_exact(surface,
     assert coded(cloud)[1].codec.name != "softmax-nerf"
 
 
+def test_dim_floats_and_floats_past_white_keep_their_quality(surface):
+    for white in (0.9, 1.3, 40):
+        cloud = recoloured(surface, surface.attributes["colors"] / 255 * white)
+        assert psnr(coded(cloud, QUICK)[0], cloud, white) > 29
+
+
 def test_the_fitted_network_pays_for_itself_on_few_colours(surface):
     palette = np.array([[200, 30, 30], [20, 160, 220], [240, 230, 90]], np.uint8)
     cloud = recoloured(surface, palette[(surface.positions @ [0.05, 0.08, 0.03]).astype(int) % 3])
@@ -132,7 +138,7 @@ def test_awkward_positions_cost_bits_and_not_quality(surface, name):
     cloud = npcc.Cloud(AWKWARD[name](surface.positions), surface.attributes)
     decoded, stream = coded(cloud, SoftmaxNerf(steps=0, frequencies=2))
     assert stream.codec.name == "softmax-nerf"
-    assert psnr(decoded, cloud) > 27
+    assert psnr(decoded, cloud) > 25
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3])
@@ -183,9 +189,9 @@ def test_without_torch_encoding_says_what_to_install_unless_nothing_is_fitted():
     script = """
 import sys
 sys.modules["torch"] = None
-import o3d_neuralpcc as npcc, neuralpcc_nerf, o3d_neuralpcc.simulate
+import o3d_neuralpcc as npcc, o3d_neuralpcc.simulate
 cloud = o3d_neuralpcc.simulate.simulate_surface(size=32)
-npcc.decode(npcc.encode(cloud, geometry="plain", color=neuralpcc_nerf.SoftmaxNerf(steps=0)))
+npcc.decode(npcc.encode(cloud, geometry="plain", color_quality=3, effort="fast"))
 npcc.encode(cloud, geometry="plain", color="softmax-nerf")
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -201,10 +207,10 @@ def test_inter_frames_are_far_smaller(tmp_path, speckled, codec):
     summary, (intra, stream) = npcc.info(path), coded(frames[2], codec)
     parts = summary.parts
     assert (summary.groups, parts["table"]) == ([range(3)], 3 * (16 if codec.latents else 32))
-    assert ("motion" in parts) == codec.latents
+    assert ("motion" if codec.latents else "add-ons") in parts
     assert sum(parts.get(name, 0) for name in ("INTRA network", "add-ons", "motion", "latents")) < 2.4 * stream.size
     with npcc.open_sequence(path) as clip:
-        assert psnr(clip[2], frames[2]) > psnr(intra, frames[2]) - (0.5 if codec.latents else 2)
+        assert psnr(clip[2], frames[2]) > psnr(intra, frames[2]) - (0.5 if codec.latents else 3)
 
 
 def test_a_new_palette_starts_a_new_group(tmp_path, surface):

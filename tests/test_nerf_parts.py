@@ -6,7 +6,7 @@ from scipy.cluster.vq import kmeans2
 from scipy.spatial import cKDTree
 
 from neuralpcc_nerf import fourier, symbols
-from neuralpcc_nerf.neighbours import nearest_nodes
+from neuralpcc_nerf.neighbours import nearest_nodes, nearest_points
 from neuralpcc_nerf.reference import Reference
 from neuralpcc_nerf.space import EXTENT_BITS, Space
 from neuralpcc_nerf.table import fit_table, table_error
@@ -44,15 +44,17 @@ def test_each_node_holds_its_points_centroid_and_mean(cells):
 
 def test_nearly_every_leaf_finds_its_nearest_point(cells):
     tree = build_tree(cells, Workers())
-    found = tree.records[nearest_nodes(tree, Workers())[tree.leaves, 0], :3]
+    found = tree.points[nearest_points(tree, nearest_nodes(tree, Workers()), Workers())[:, 0], :3]
     true_distances = cKDTree(cells).query(cells[tree.rows], 2)[0][:, 1]
     assert np.mean(np.linalg.norm(found - cells[tree.rows], axis=1) <= 1.001 * true_distances) > 0.98
 
 
 def test_a_reference_gives_its_own_points_their_colours(surface, cells):
     colours = surface.attributes["colors"].astype(np.float32)
-    found = Reference.of(cells, colours, Workers()).colours_at(cells, Workers())
-    assert np.abs(found - colours).mean() < 1
+    tree = build_tree(cells, Workers())
+    reference = Reference.of(tree, nearest_nodes(tree, Workers()), colours[tree.rows], Workers())
+    found = reference.colours_at(cells, Workers())
+    assert np.abs(found - colours).mean() < 0.5
 
 
 def test_fourier_features_are_sines_of_gaussian_frequencies(cells):

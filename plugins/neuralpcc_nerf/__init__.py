@@ -28,7 +28,7 @@ class SoftmaxNerf(Settings, AttributeCodec):
 
     name = NAME
     version = 1
-    options = ("color_quality", "seed", "device", "color_weights")
+    options = ("color_quality", "seed", "effort", "device", "color_weights")
     yields_to_lossless = True
 
     @staticmethod

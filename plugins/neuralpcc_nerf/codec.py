@@ -4,14 +4,15 @@ The first frame of a group is INTRA, and brings the table and the network. The o
 layers, and their latents are predicted from the frame before.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import importlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from neuralpcc_nerf.bands import latent_bands
+from neuralpcc_nerf.bands import Bands
 from neuralpcc_nerf.colours import Colours
-from neuralpcc_nerf.field import Field, Points, inter_layers, intra_layers
+from neuralpcc_nerf.field import Field, changed, inter_layers, intra_layers
 from neuralpcc_nerf.group import Group
 from neuralpcc_nerf.latents import Latents
 from neuralpcc_nerf.model import MODELS
@@ -22,10 +23,11 @@ from neuralpcc_nerf.payload import packed, unpacked
 from neuralpcc_nerf.reference import Reference
 from neuralpcc_nerf.settings import Recipe
 from neuralpcc_nerf.space import Space
+from neuralpcc_nerf.symbols import BIT_WORTH
 from neuralpcc_nerf.table import nearest_entries
+from neuralpcc_nerf.targets import write_latents
 from neuralpcc_nerf.tree import build_tree
 from neuralpcc_nerf.weights import Matrix, pack_matrices, unpack_matrices
-from neuralpcc_nerf.wishes import BIT_WORTH, write_latents
 from o3d_neuralpcc.cloud import POSITIONS
 from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.models import hash_of
@@ -39,43 +41,49 @@ ADD_ON_LAYERS = 2
 def encode(job: AttributeJob, recipe: Recipe) -> Encoded:
     if POSITIONS not in job.context:
         raise OptionError("softmax-nerf needs the positions, and this field is coded before them")
+    if recipe.steps:  # before any work, so that a missing PyTorch is told at once
+        with needing_torch():
+            importlib.import_module("torch")
     ((name, source),) = job.fields.items()
-    fit = _fitter(recipe)
     group = Group.unpack(job.shared) if job.shared else Group.start(job, name, job.context[POSITIONS], recipe)
     frame, motion_data, latent_data, models = _Frame(job, name, group), b"", b"", tuple[str, ...]()
     source = source.take(frame.rows, axis=0)
-    truth = group.depth.luma_and_chroma(source)
     if group.has_latents:
-        model, in_steps, earlier = MODELS.chosen(job.options.get("color_weights")), truth / np.float32(group.step), None
+        model, earlier = MODELS.chosen(job.options.get("color_weights")), None
+        colours = group.depth.luma_and_chroma(source) / np.float32(group.step)
         if reference := frame.reference():
-            motion, motion_data = find_motion(frame.tree, frame.nearest, in_steps, group.step, reference, job.workers)
+            motion, motion_data = find_motion(frame.tree, frame.nearest, colours, group.step, reference, job.workers)
             earlier = reference.colours_at(motion.places, job.workers)
-        latent_data = write_latents(
-            Latents(frame.tree, frame.nearest, MODELS.parse(model), job.workers, earlier), in_steps
-        )
-        models = (hash_of(model),)
-
-    field = Field(group, frame.points())
-    start = inter_layers(group) if job.shared else [np.zeros(shape) for shape in group.layer_shapes]
-    free = ADD_ON_LAYERS if job.shared else len(start)
-    answers = nearest_entries(group.depth.rgb(source), group.table.astype("f4")) if recipe.learns_entries else truth
-    trials = [unpack_matrices(b"", [layer.shape for layer in start[-free:]])] if group.has_latents or job.shared else []
-    trials += [fit(field, start, free, answers, recipe)] if fit else []
-
-    def tried(changes: Sequence[Matrix]) -> tuple[float, Sequence[Matrix], Colours]:
-        """Weights must be worth their bits."""
-        layers = inter_layers(group, changes) if job.shared else intra_layers(replace(group, layers=tuple(changes)))
-        colours = field.colours(layers, job.workers)
-        error = np.square(colours - truth).sum(dtype=np.float64) / group.step**2
-        return error + BIT_WORTH * 8 * len(pack_matrices(changes)), changes, colours
-
-    _, changes, colours = min(map(tried, trials), key=lambda trial: trial[0])
+        latents = Latents(frame.tree, frame.nearest, MODELS.parse(model), job.workers, earlier)
+        latent_data, models = write_latents(latents, colours, recipe.trials), (hash_of(model),)
+    changes, colours = _fit_field(job, frame.field(), source, recipe)
     return Encoded(
         packed([pack_matrices(changes) if job.shared else b"", motion_data, latent_data]),
         models=models,
         decoded=frame.decoded(colours, source.dtype),
         shared=b"" if job.shared else replace(group, layers=tuple(changes)).pack(),
     )
+
+
+def _fit_field(job: Job, field: Field, source: np.ndarray, recipe: Recipe) -> tuple[Sequence[Matrix], Colours]:
+    """The INTRA network or the add-on layers, and the colours that they give. Zeros win unless the weights pay."""
+    group, truth = field.group, field.group.depth.luma_and_chroma(source)
+    start = inter_layers(group) if job.shared else [np.zeros(shape) for shape in group.layer_shapes]
+    free, candidates = ADD_ON_LAYERS if job.shared else len(start), []
+    if group.has_latents or job.shared:
+        candidates.append(unpack_matrices(b"", [layer.shape for layer in start[-free:]]))
+    if recipe.steps:
+        from neuralpcc_nerf.fitting import fit
+
+        answers = nearest_entries(group.depth.rgb(source), group.table.astype("f4")) if recipe.learns_entries else truth
+        candidates.append(fit(field, start, free, answers, recipe))
+
+    def priced(changes: Sequence[Matrix]) -> tuple[float, Sequence[Matrix], Colours]:
+        colours = field.colours(changed(start, changes), job.workers)
+        error = np.square(colours - truth).sum(dtype=np.float64) / group.step**2
+        return error + BIT_WORTH * 8 * len(pack_matrices(changes)), changes, colours
+
+    return min(map(priced, candidates), key=lambda result: result[0])[1:]
 
 
 def decode(job: DecodeJob) -> Mapping[str, np.ndarray]:
@@ -90,14 +98,12 @@ def decode(job: DecodeJob) -> Mapping[str, np.ndarray]:
         network, earlier = MODELS.find(job.models[0], job.options.get("color_weights")), None
         if reference := frame.reference():
             earlier = reference.colours_at(Motion.read(motion_data, frame.tree, frame.nearest).places, job.workers)
-        Latents(frame.tree, frame.nearest, network, job.workers, earlier).read(
-            IntegerStream(Reader(latent_data).block())
-        )
-    layers = intra_layers(group)
+        stream = IntegerStream(Reader(latent_data).block())
+        Latents(frame.tree, frame.nearest, network, job.workers, earlier).read(stream)
+    layers = inter_layers(group) if job.previous else intra_layers(group)
     if job.previous:
-        shapes = [layer.shape for layer in inter_layers(group)[-ADD_ON_LAYERS:]]
-        layers = inter_layers(group, unpack_matrices(add_on, shapes))
-    return frame.decoded(Field(group, frame.points()).colours(layers, job.workers), dtype)
+        layers = changed(layers, unpack_matrices(add_on, [layer.shape for layer in layers[-ADD_ON_LAYERS:]]))
+    return frame.decoded(frame.field().colours(layers, job.workers), dtype)
 
 
 class _Frame:
@@ -113,30 +119,19 @@ class _Frame:
     def reference(self) -> Reference | None:
         if not (previous := self._job.previous):
             return None
-        colours = self._group.depth.luma_and_chroma(previous[self._name]) / np.float32(self._group.step)
-        return Reference.of(self._space.cells(previous[POSITIONS]), colours, self._job.workers)
+        workers, group = self._job.workers, self._group
+        tree = build_tree(self._space.cells(previous[POSITIONS]), workers)
+        colours = group.depth.luma_and_chroma(previous[self._name].take(tree.rows, axis=0)) / np.float32(group.step)
+        return Reference.of(tree, nearest_nodes(tree, workers), colours, workers)
 
-    def points(self) -> Points:
+    def field(self) -> Field:
         """Once the latents are in the tree."""
         job, group = self._job, self._group
-        cells = colours = np.empty((job.count, 0), np.float32)
-        bands = np.empty((job.count, 0), np.int16)
-        if group.shape.frequencies:
-            cells = group.space.cells(job.context[POSITIONS]).take(self.rows, axis=0)
-        if group.has_latents:
-            colours, bands = latent_bands(self.tree, self.nearest, group.step, job.workers)
-        return Points(cells, bands, colours)
+        cells = group.space.cells(job.context[POSITIONS]).take(self.rows, axis=0) if group.shape.frequencies else None
+        bands = Bands.of(self.tree, self.nearest, group.step, job.workers) if group.has_latents else None
+        return Field(group, job.count, cells, bands)
 
     def decoded(self, colours: Colours, dtype: np.dtype) -> dict[str, np.ndarray]:
         field = np.empty(colours.shape, dtype)
         field[self.rows] = self._group.depth.field_of(colours, dtype)
         return {self._name: field}
-
-
-def _fitter(recipe: Recipe) -> Callable[..., list[Matrix]] | None:
-    """Before any work, so that a missing PyTorch is told at once."""
-    if not recipe.steps:
-        return None
-    with needing_torch():
-        from neuralpcc_nerf.fitting import fit
-    return fit

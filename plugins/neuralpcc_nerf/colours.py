@@ -36,7 +36,7 @@ class Depth:
     def of(field: np.ndarray) -> "Depth":
         if field.shape[1:] != (3,) or field.dtype.kind not in "uif":
             raise OptionError(f"softmax-nerf takes three numbers a point, not {field.dtype} of the shape {field.shape}")
-        for depth in map(Depth, [1] * (field.dtype.kind == "f") + list(range(8, _MOST_BITS + 1))):
+        for depth in map(Depth, range(1 if field.dtype.kind == "f" else 8, _MOST_BITS + 1)):
             if depth.holds(field):
                 return depth
         raise OptionError(f"softmax-nerf takes colours from 0 to 65,535, not from {field.min()} to {field.max()}")
@@ -60,10 +60,10 @@ class Depth:
 
     def field_of(self, colours: Colours, dtype: np.dtype) -> np.ndarray:
         """From luma and chroma. Floats up to 1 become multiples of 1/255, which a file of 8 bits can hold."""
-        white = 255 if self.bits == 1 else 2**self.bits - 1
+        white = max(2**self.bits - 1, 255)
         most = min(white, np.finfo(dtype).max if dtype.kind == "f" else np.iinfo(dtype).max)
         field = np.rint(mixed(colours, _FROM_LUMA * (white / 255)).clip(0, most)) + np.float32(0)  # no negative zero
-        return (field / np.float64(255) if self.bits == 1 else field).astype(dtype)
+        return (field * np.float64(2**self.bits - 1) / 255 if self.bits < 8 else field).astype(dtype)
 
 
 @kernel

@@ -51,7 +51,7 @@ def describe(
     scalars = room.scalars
     scalars[-CUES:] = cues
     for row in range(len(features)):
-        node, half, around = split_nodes[first + row], 2 * (first + row) + 1, nearest[split_nodes[first + row]]
+        node, half, around = split_nodes[first + row], 2 * (first + row) + 1, nearest[first + row]
         frame = frame_of(records, node, half, around, room)
         explained = paint(records, node, half, around, frame, room)
         gain = detail_gain(records, node, half)

@@ -5,10 +5,10 @@ entries then also lose odds by their distance from it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from neuralpcc_nerf.bands import Bands
 from neuralpcc_nerf.colours import TO_LUMA, Colours, mixed
 from neuralpcc_nerf.fourier import fourier_features, frequency_matrix
 from neuralpcc_nerf.group import Group
@@ -43,31 +43,26 @@ OWN_LEAD = 10.0
 _HOPELESS, _PIECE_ROWS = -100.0, 4096
 
 
-@dataclass(frozen=True)
-class Points:
-    """A frame as the field sees it. Without latents, `bands` and `colours` have no columns."""
-
-    cells: Cells
-    bands: Activations
-    colours: Colours
-
-
 class Field:
-    def __init__(self, group: Group, points: Points) -> None:
-        self.group, self.points = group, points
+    """Of one frame. It needs `cells` if it has frequencies, and `bands` if it has latents."""
+
+    def __init__(self, group: Group, count: int, cells: Cells | None, bands: Bands | None) -> None:
+        self.group, self._count, self._cells, self._bands = group, count, cells, bands
         self.table = mixed(group.table.astype(np.float32), TO_LUMA)
         self.unit = np.sqrt(np.float32(group.step)) / 2
         """Of a correction. Errors grow about as the root of the step does."""
         self._frequencies = frequency_matrix(group.shape.frequencies, group.shape.bandwidth, group.seed)
 
-    def inputs(self, rows: np.ndarray) -> Activations:
-        bands = self.points.bands.take(rows, axis=0)
-        if not len(self._frequencies):
-            return bands
-        return np.hstack([bands, fourier_features(self.points.cells.take(rows, axis=0), self._frequencies)])
+    def inputs(self, rows: np.ndarray) -> tuple[Colours, Activations]:
+        """The latents' own colours, which may have no columns, and what the network is given."""
+        nothing = np.empty((len(rows), 0), np.int16)
+        own, features = self._bands.at(rows) if self._bands else (nothing.astype(np.float32), nothing)
+        if self._cells is None:
+            return own, features
+        return own, np.hstack([features, fourier_features(self._cells.take(rows, axis=0), self._frequencies)])
 
-    def colours(self, layers: Sequence[np.ndarray], workers: Workers, rows: np.ndarray | None = None) -> Colours:
-        """Luma and chroma of those points, or of all."""
+    def colours(self, layers: Sequence[np.ndarray], workers: Workers) -> Colours:
+        """Each point's luma and chroma."""
         try:
             chain = Chain([Layer.quantise(layer[None, :-1], layer[-1:], layer is not layers[-1]) for layer in layers])
         except Error as error:
@@ -75,23 +70,28 @@ class Field:
         table, size = np.zeros((3, self.group.entries), np.float32), len(self.table)
         table[:, :size] = self.table.T
 
-        def blend(piece: np.ndarray) -> Colours:
-            outputs, own = chain(self.inputs(piece), np.empty(0, np.uint8)), self.points.colours.take(piece, axis=0)
+        def blend(first: int) -> Colours:
+            own, features = self.inputs(np.arange(first, min(first + _PIECE_ROWS, self._count)))
+            outputs = chain(features, np.empty(0, np.uint8))
             return _blend(outputs, own, table, size, self.unit, self.group.takes_likeliest)
 
-        rows = np.arange(len(self.points.cells)) if rows is None else rows
-        return np.concatenate(workers.map(blend, np.split(rows, range(_PIECE_ROWS, len(rows), _PIECE_ROWS))))
+        return np.concatenate(workers.map(blend, range(0, self._count, _PIECE_ROWS)))
 
 
 def intra_layers(group: Group) -> list[np.ndarray]:
     return [matrix.values for matrix in group.layers]
 
 
-def inter_layers(group: Group, add_on: Sequence[Matrix] = ()) -> list[np.ndarray]:
-    """The INTRA network with an add-on layer, which starts as the identity, before a changed softmax layer."""
+def inter_layers(group: Group) -> list[np.ndarray]:
+    """The INTRA network, with an add-on layer that starts as the identity before its softmax layer."""
     *features, softmax = intra_layers(group)
-    last = [np.eye(group.shape.width + 1, group.shape.width), softmax]
-    return features + ([layer + change.values for layer, change in zip(last, add_on, strict=True)] if add_on else last)
+    return [*features, np.eye(group.shape.width + 1, group.shape.width), softmax]
+
+
+def changed(layers: Sequence[np.ndarray], changes: Sequence[Matrix]) -> list[np.ndarray]:
+    """The changes apply to the last layers."""
+    kept = len(layers) - len(changes)
+    return [*layers[:kept], *(layer + change.values for layer, change in zip(layers[kept:], changes, strict=True))]
 
 
 @kernel

@@ -16,15 +16,15 @@ from torch.nn import functional
 
 from neuralpcc_nerf.field import CORRECTIONS, OWN_LEAD, OWN_ODDS, SHARPNESS, Field
 from neuralpcc_nerf.settings import Recipe
+from neuralpcc_nerf.symbols import BIT_WORTH
 from neuralpcc_nerf.weights import FINEST, Matrix, step_of
-from neuralpcc_nerf.wishes import BIT_WORTH
 from o3d_neuralpcc.cli.terminal import progress_bar
 from o3d_neuralpcc.coding.layers import ONE
 from o3d_neuralpcc.training.layers import LIMIT, replaced
 from o3d_neuralpcc.training.loop import torch_device
 
 _RATE, _FIRST_OWN_LEAD = 0.02, 3  # the second is low, so that the table has a say from the start
-_BITS_A_NAT = 2.0  # of a weight's size in steps, as the entropy coder was found to charge
+_BITS_A_NAT = 2.0  # what a weight costs, roughly, for each nat of its size in steps
 _BATCH_ROWS, _TRIAL_ROWS = 2048, 32768
 _FLOAT_SHARE = 0.7  # of the steps, before the weights are rounded
 _FIRST_FINENESS, _LARGEST_WEIGHT = 10, 16.0
@@ -83,8 +83,8 @@ class _Fit:
     def _batch(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
         """With the points along the last axis, where the sums over a few entries or channels are vectorised."""
         rows = self._random.integers(len(self._answers), size=size)
-        own, answers = (table.take(rows, axis=0).T for table in (self._field.points.colours, self._answers))
-        return self._tensor(self._field.inputs(rows)).T / ONE, self._tensor(own), self._tensor(answers)
+        own, features = self._field.inputs(rows)
+        return self._tensor(features).T / ONE, self._tensor(own.T), self._tensor(self._answers.take(rows, axis=0).T)
 
     def _loss(self, changes: Sequence[Tensor], batch: tuple[Tensor, Tensor, Tensor]) -> Tensor:
         values, own, answers = batch

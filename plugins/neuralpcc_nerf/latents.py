@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuralpcc_nerf.features import CUES, FEATURES, GUIDES, describe, new_room
-from neuralpcc_nerf.symbols import MOST_WORDS, OUTPUTS, WISHES, code_splits
+from neuralpcc_nerf.symbols import MOST_WORDS, OUTPUTS, code_splits
 from neuralpcc_nerf.tree import COLOUR, COUNT, REFERENCE, Numbers, Records, Tree
 from o3d_neuralpcc.coding.distributions import rough_log2
 from o3d_neuralpcc.coding.integers import MOST_INTEGER_WORDS, IntegerStream
@@ -37,22 +37,22 @@ class Latents:
         if self.reference is not None:
             self.tree.records[:, REFERENCE : REFERENCE + 3] = self.tree.means(self.reference)
 
-    def write(self, source: Records, wishes: Records, stream: IntegerStream, witness: Witness | None = None) -> None:
+    def write(self, source: Records, targets: Records, stream: IntegerStream, witness: Witness | None = None) -> None:
         """`source` has each node's true colour."""
         root_gain = np.sqrt(len(self.tree.leaves))
         root, cues = np.rint(source[0] * root_gain).astype(np.int64), self._cues(source)
         stream.write(np.append(root, np.diff(cues, axis=0, prepend=0)))
-        self._walk(stream, root / root_gain, cues, wishes, witness)
+        self._walk(stream, root / root_gain, cues, targets, witness)
 
     def read(self, stream: IntegerStream) -> None:
         shape = self._cues_shape()
         numbers = stream.read(3 + shape[0] * shape[1])
         cues = numbers[3:].reshape(shape).cumsum(axis=0).clip(-_CUE_LIMIT, _CUE_LIMIT)
         root = numbers[:3].clip(-(2**24), 2**24) / np.sqrt(len(self.tree.leaves))
-        self._walk(stream, root, cues, np.empty((0, WISHES), np.float32), None)
+        self._walk(stream, root, cues, np.empty((0, 3), np.float32), None)
 
     def _walk(
-        self, stream: IntegerStream, root: np.ndarray, cues: np.ndarray, wishes: Records, witness: Witness | None
+        self, stream: IntegerStream, root: np.ndarray, cues: np.ndarray, targets: Records, witness: Witness | None
     ) -> None:
         tree, told = self.tree, iter(cues)
         tree.records[0, COLOUR : COLOUR + 3] = root
@@ -66,7 +66,7 @@ class Latents:
                     stream.reserve(count * (MOST_WORDS // MOST_INTEGER_WORDS + 1))
                     coding = stream.coder, stream.words, stream.decoding
                     stream.coder = code_splits(
-                        *coding, tree.records, tree.split_nodes, first, outputs, guides, wishes, chosen
+                        *coding, tree.records, tree.split_nodes, first, outputs, guides, targets, chosen
                     )
                     if witness:
                         witness(features, guides, chosen)

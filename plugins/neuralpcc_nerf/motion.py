@@ -35,12 +35,12 @@ class Motion:
     def move(self, nodes: Numbers, shifts: np.ndarray) -> None:
         """Add one level's (nodes, 3) shifts to the places."""
         if shifts.any():
-            tree = self.tree
+            tree, splits = self.tree, self.tree.split_of[nodes]
             # Some of a node's neighbours are the halves of others in its level.
-            of_node = np.zeros((max(2 * tree.split_of[nodes].max() + 3, 0), 3), np.float32)
-            for takers in (nodes, 2 * tree.split_of[nodes] + 1, 2 * tree.split_of[nodes] + 2):
+            of_node = np.zeros((2 * splits.max() + 3, 3), np.float32)
+            for takers in (nodes, 2 * splits + 1, 2 * splits + 2):
                 of_node[takers] = shifts * (self.unit / 16)
-            _move(tree.records, tree.spans, tree.points, self.nearest, nodes, of_node, self.places)
+            _move(tree.records, tree.spans, tree.points, self.nearest[splits], nodes, of_node, self.places)
 
     def write(self, choose: Callable[[Numbers], np.ndarray]) -> bytes:
         """`choose` gives a level's shifts, and may move the places as it likes meanwhile."""
@@ -71,9 +71,9 @@ def _move(
     records: Records, spans: Numbers, points: Numbers, nearest: Numbers, nodes: Numbers, shifts: Records, places: Cells
 ) -> None:
     items = np.empty((8, LANES), np.float32)
-    for node in nodes:
+    for number, node in enumerate(nodes):
         for rank in range(LANES):
-            other = nearest[node, rank - 1] if rank else node
+            other = nearest[number, rank - 1] if rank else node
             for axis in (X, Y, Z):
                 items[axis, rank], items[5 + axis, rank] = records[other, axis], shifts[other, axis]
             # A neighbour counts for as many points as it has, and no farther than this node reaches.

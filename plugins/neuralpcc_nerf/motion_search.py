@@ -4,14 +4,14 @@ import numpy as np
 
 from neuralpcc_nerf.colours import Colours
 from neuralpcc_nerf.motion import MOST_SHIFT, MOST_UNIT, Motion
-from neuralpcc_nerf.reference import Reference, look_up
+from neuralpcc_nerf.reference import NO_POINT, Reference, look_up
 from neuralpcc_nerf.space import Cells
-from neuralpcc_nerf.tree import COLOUR, Numbers, Records, Tree
+from neuralpcc_nerf.tree import Numbers, Records, Tree
 from o3d_neuralpcc.coding.adaptive import bit_length
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import float32, kernel
 from o3d_neuralpcc.coding.threads import Workers
-from o3d_neuralpcc.coding.vectors import LANES, lane
+from o3d_neuralpcc.coding.vectors import LANES
 
 _SAMPLES, _LEVEL_SAMPLES = 128, 16384  # for a node at least, and for a level at least
 _WIDEST_STRIDES, _MOST_TRIES = (32, 2), 4  # of each sweep over a level; the second mends what blending has blurred
@@ -25,8 +25,8 @@ def find_motion(
     tree: Tree, nearest: Numbers, colours: Colours, step: float, reference: Reference, workers: Workers
 ) -> tuple[Motion, bytes]:
     """`colours` and the reference's are in units of the step."""
-    leaves = tree.leaves[:: len(tree.leaves) // 1000 + 1]
-    gaps = tree.records[nearest[leaves, 2], :3] - tree.records[leaves, :3]
+    sampled = slice(None, None, len(reference.points) // 1000 + 1)
+    gaps = reference.points[reference.around[sampled, 2], :3] - reference.points[sampled, :3]
     spacing = float(np.median(np.linalg.norm(gaps, axis=1))) + 0.5
     motion = Motion(tree, nearest, int(min(max(spacing * _UNIT_PARTS * np.sqrt(step), 1), MOST_UNIT)))
     worths = _DISTANCE_WORTH / (step * spacing) ** 2, (_WORST_MISS / step) ** 2, _BIT_WORTH
@@ -67,7 +67,7 @@ def _search(
     for number, node in enumerate(nodes):
         count, shift, start = spans[node, 1] - spans[node, 0], shifts[number], shifts[number].copy()
         rows = np.arange(min(samples, count)) * count // min(samples, count) + spans[node, 0]
-        found = np.zeros(len(rows), np.int64)
+        found = np.full(len(rows), NO_POINT)
         least, stride = _cost(reference, places, colours, costs, rows, found, count, start, shift), widest
         while stride:
             for _ in range(_MOST_TRIES):
@@ -113,7 +113,7 @@ def _cost(
         )
         miss = 0.0
         for channel in range(3):
-            miss += (lane(seen, COLOUR + channel) - colours[row, channel]) ** 2
+            miss += (seen[channel] - colours[row, channel]) ** 2
         error += min(miss, worst) + min(square * distance_worth, 2 * worst)
     for part in shift:
         bits += 2 * bit_length(abs(part)) + 1

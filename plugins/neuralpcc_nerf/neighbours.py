@@ -1,5 +1,7 @@
 """Each node's nearest nodes, found among what has become of its parent's, so that no search descends the tree."""
 
+import functools
+
 import numpy as np
 
 from neuralpcc_nerf.tree import NO_SPLIT, Numbers, Records, Tree, X, Y, Z
@@ -9,12 +11,12 @@ from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.coding.vectors import (
     LANE_NUMBERS,
     LANES,
-    lane,
     load,
     merge_lowest,
     reinterpret,
     sort,
     spread,
+    store,
     where,
 )
 
@@ -22,38 +24,44 @@ _PLACES = 8 * LANES
 _FAR = 2**31 - 1
 _PIECE_NODES = 8192
 
+Branches = tuple[Records, Numbers, np.ndarray, Numbers]
+"""What `point_at` needs of a tree."""
 
-def nearest_nodes(tree: Tree, workers: Workers, of_leaves: bool = True) -> Numbers:
-    """`LANES` for each node, nearest first: as they stand when it is split, and for a leaf the nearest leaves.
 
-    The node itself fills any gap.
-    """
-    nearest = np.empty((len(tree.records), LANES), np.int32)
+def branches_of(tree: Tree) -> Branches:
+    return tree.records, tree.split_of, tree.axes, tree.spans
 
-    def fill(nodes: Numbers, bounds: np.ndarray) -> None:
-        arrays = tree.records, tree.split_of, tree.split_nodes, tree.axes, nearest
-        pieces = range(0, len(nodes), _PIECE_NODES)
-        workers.map(lambda first: _fill(*arrays, nodes[first : first + _PIECE_NODES], bounds), pieces)
 
+def nearest_nodes(tree: Tree, workers: Workers) -> Numbers:
+    """`LANES` for each split, nearest first, as they stand when its round begins. Its own node fills any gap."""
+    nearest = np.empty((len(tree.split_nodes), LANES), np.int32)
     for level in tree.levels:
-        fill(level.nodes, level.bounds)
-    if of_leaves:
-        fill(tree.leaves, np.array([NO_SPLIT]))
+        workers.map(functools.partial(_fill, *_arrays(tree, nearest), nearest, level.bounds), _pieces(level.nodes))
     return nearest
+
+
+def nearest_points(tree: Tree, nearest: Numbers, workers: Workers) -> Numbers:
+    """The same for each point, as places in the tree's order."""
+    around = np.empty((len(tree.leaves), LANES), np.int32)
+    workers.map(functools.partial(_fill, *_arrays(tree, nearest), around, np.array([NO_SPLIT])), _pieces(tree.leaves))
+    return around
+
+
+def _arrays(tree: Tree, nearest: Numbers) -> tuple[Branches, Numbers, Numbers]:
+    return branches_of(tree), tree.split_nodes, nearest
+
+
+def _pieces(nodes: Numbers) -> list[Numbers]:
+    return np.split(nodes, range(_PIECE_NODES, len(nodes), _PIECE_NODES))
 
 
 @kernel
 def _fill(
-    records: Records,
-    split_of: Numbers,
-    split_nodes: Numbers,
-    axes: np.ndarray,
-    nearest: Numbers,
-    nodes: Numbers,
-    bounds: np.ndarray,
+    branches: Branches, split_nodes: Numbers, nearest: Numbers, found: Numbers, bounds: np.ndarray, nodes: Numbers
 ) -> None:
-    records, split_of, axes, nearest = borrow((records, split_of, axes, nearest))
-    others, squares = np.empty(_PLACES, np.int32), np.empty(_PLACES, np.float32)
+    branches, nearest, found = borrow((branches, nearest, found))
+    records, split_of, _, spans = branches
+    others, squares, ranked = np.empty(_PLACES, np.int32), np.empty(_PLACES, np.float32), np.empty(LANES, np.int32)
     for node in nodes:
         count = done = 0
         for bound in bounds:  # the start of the node's round
@@ -62,7 +70,7 @@ def _fill(
             parent = node - 1 >> 1
             others[0], count = node + 1 if node & 1 else node - 1, 1
             for rank in range(LANES):
-                others[uint64(count)] = other = nearest[uint64(split_nodes[parent]), rank]
+                others[uint64(count)] = other = nearest[uint64(parent), rank]
                 count += other != split_nodes[parent]
         for _ in range(2):  # since the parent was split, its level has ended and this one has begun
             for place in range(uint64(count)):
@@ -79,23 +87,26 @@ def _fill(
             keys = reinterpret(load(squares, first), np.int32) & -_PLACES | places
             best = merge_lowest(best, sort(where(places < count, keys, _FAR)))
         others[-1] = node
+        store(ranked, 0, best & _PLACES - 1)
         for rank in range(LANES):
-            other = others[uint64(lane(best, rank) & _PLACES - 1)]
-            nearest[uint64(node), rank] = (
-                leaf_at(records, split_of, axes, other, x, y, z) if done == NO_SPLIT else other
-            )
+            other = others[uint64(ranked[rank])]
+            if done == NO_SPLIT:
+                found[uint64(spans[node, 0]), rank] = point_at(branches, other, x, y, z)
+            else:
+                found[uint64(split_of[node]), rank] = other
 
 
 @inline
-def leaf_at(records: Records, split_of: Numbers, axes: np.ndarray, node: int, x: float, y: float, z: float) -> int:
-    """The leaf below a node on whose side of each split a place lies."""
+def point_at(branches: Branches, node: int, x: float, y: float, z: float) -> int:
+    """The point below a node on whose side of each split a place lies."""
+    records, split_of, axes, spans = branches
     while split_of[uint64(node)] != NO_SPLIT:
         axis = axes[uint64(node)]
         node = 2 * split_of[uint64(node)] + 1 + ((x, y, z)[axis] >= records[uint64(node), axis])
-    return node
+    return spans[uint64(node), 0]
 
 
 @inline
-def square_to(records: Records, node: int, x: float, y: float, z: float) -> float:
-    across, along, up = records[uint64(node), X] - x, records[uint64(node), Y] - y, records[uint64(node), Z] - z
+def square_to(records: Records, row: int, x: float, y: float, z: float) -> float:
+    across, along, up = records[uint64(row), X] - x, records[uint64(row), Y] - y, records[uint64(row), Z] - z
     return across * across + along * along + up * up

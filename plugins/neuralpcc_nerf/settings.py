@@ -53,6 +53,8 @@ class Recipe:
     learns_entries: bool
     takes_likeliest: bool
     steps: int
+    trials: int
+    """Walks that improve the latents before the one that is kept."""
     seed: int
     device: str | None
 
@@ -94,7 +96,8 @@ class Settings:
         _check_number("seed", seed)
         usual = _WITH_LATENTS if self.latents else _WITHOUT_LATENTS[round(quality) - _LOWEST_QUALITY]
         given = {name: int(value) for name in Shape._fields if (value := getattr(self, name)) is not None}
-        usual_steps = min(200 + count // 200, 3000)
+        is_fast = options.get("effort") == "fast" and self.latents
+        usual_steps = 0 if is_fast else min(200 + count // 400, 2000) if self.latents else min(500 + count // 200, 4000)
         return Recipe(
             shape=usual._replace(**given),
             step=round(_COARSEST_STEP * STEP_PARTS / 2 ** (quality - _LOWEST_QUALITY)) / STEP_PARTS,
@@ -102,6 +105,7 @@ class Settings:
             learns_entries=self.loss == "cross-entropy",
             takes_likeliest=self.decoding == "map",
             steps=usual_steps if self.steps is None else int(self.steps),
+            trials=0 if is_fast else 2,
             seed=int(seed),
             device=options.get("device"),
         )

@@ -15,8 +15,8 @@ from o3d_neuralpcc.coding.layers import ONE, Activations
 from o3d_neuralpcc.coding.range_coder import TOTAL, Coder, Words, decode_bit, encode_bit
 from o3d_neuralpcc.coding.vectors import LANES
 
-TARGET, WORTH, WISHES = 0, 3, 6
-"""What the encoder wants of a split, in each channel: a detail, and the squared error that is as bad as one bit."""
+BIT_WORTH = 0.13
+"""The squared error, in steps, that is as bad as one more bit."""
 OUTPUTS = 3 * LANES
 # A channel's outputs. Its prediction: a correction, the trust in the reference, and the share of each earlier channel.
 CORRECTION, TRUST, SHARES = 0, 1, 2
@@ -45,11 +45,11 @@ def code_splits(
     first: int,
     outputs: Activations,
     guides: Records,
-    wishes: Records,
+    targets: Records,
     chosen: Records,
 ) -> Coder:
-    """When encoding, each split has a row of `wishes`. A row of `chosen` gets its latents, and then their values."""
-    words, records, outputs, guides, wishes, chosen = borrow((words, records, outputs, guides, wishes, chosen))
+    """When encoding, `targets` has each split's details. A row of `chosen` gets its latents, and then their values."""
+    words, records, outputs, guides, targets, chosen = borrow((words, records, outputs, guides, targets, chosen))
     for row in range(len(outputs)):
         node, half = split_nodes[first + row], 2 * (first + row) + 1
         gain, share = detail_gain(records, node, half), records[half, COUNT] / records[node, COUNT]
@@ -64,11 +64,7 @@ def code_splits(
             lift = _lift(outputs, row, at + LIFTS, luma_class) + _lift(outputs, row, at + LIFTS + 2, blue_class)
             offset, latent = outputs[row, at + OFFSET] * float32(OFFSET_UNIT / ONE), 0
             if not decoding:
-                miss, bit_worth = (
-                    wishes[first + row, TARGET + channel] - predicted,
-                    wishes[first + row, WORTH + channel],
-                )
-                latent = _best_latent(outputs, row, at, lift, offset, miss, bit_worth)
+                latent = _best_latent(outputs, row, at, lift, offset, targets[first + row, channel] - predicted)
             coder, latent = _code_latent(coder, words, decoding, outputs, row, at, lift, latent)
             value = float32(latent) + (offset if latent > 0 else -offset) if latent else float32(0)
             chosen[row, channel], chosen[row, 3 + channel] = latent, value
@@ -113,21 +109,19 @@ def _bits(place: int, bit: bool) -> float:
 
 
 @inline
-def _best_latent(
-    outputs: Activations, row: int, at: int, lift: int, offset: float, miss: float, bit_worth: float
-) -> int:
+def _best_latent(outputs: Activations, row: int, at: int, lift: int, offset: float, miss: float) -> int:
     if abs(miss) < 0.4:
         return 0
     largest = int64(min(abs(miss) - offset + 0.6, 2.0 ** (LAST_CLASS - 3)))
-    best, least = 0, miss * miss + bit_worth * _bits(_odds_past(outputs, row, at, lift, 0), False)
+    best, least = 0, miss * miss + BIT_WORTH * _bits(_odds_past(outputs, row, at, lift, 0), False)
     for size in range(max(largest - 1, 1), largest + 1):
         size_class = class_of(size)
         bits = _bits(_place(outputs[row, at + SIGN]), miss < 0) + max(size_class - OWN_CLASSES + 1, 0)
         for passed in range(size_class + 1):
             bits += _bits(_odds_past(outputs, row, at, lift, passed), passed < size_class)
         error = abs(miss) - offset - size
-        if error * error + bit_worth * bits < least:
-            best, least = size, error * error + bit_worth * bits
+        if error * error + BIT_WORTH * bits < least:
+            best, least = size, error * error + BIT_WORTH * bits
     return -best if miss < 0 else best
 
 

@@ -10,8 +10,7 @@ from torch.nn import functional
 from neuralpcc_nerf import symbols
 from neuralpcc_nerf.features import GUESS, NEWS, SIZE
 from neuralpcc_nerf.model import Shape
-from neuralpcc_nerf.symbols import CORRECTION, FALL, LIFTS, OFFSET, OWN_CLASSES, PAST, SHARES, SIGN, TRUST
-from neuralpcc_nerf.wishes import BIT_WORTH
+from neuralpcc_nerf.symbols import BIT_WORTH, CORRECTION, FALL, LIFTS, OFFSET, OWN_CLASSES, PAST, SHARES, SIGN, TRUST
 from o3d_neuralpcc.coding.layers import ONE, Chain
 from o3d_neuralpcc.coding.vectors import LANES
 from o3d_neuralpcc.training.layers import Arithmetic, TorchLayer

@@ -12,9 +12,8 @@ from neuralpcc_nerf.latents import Latents
 from neuralpcc_nerf.neighbours import nearest_nodes
 from neuralpcc_nerf.reference import Reference
 from neuralpcc_nerf.space import Cells, Space
-from neuralpcc_nerf.symbols import TARGET, WORTH
-from neuralpcc_nerf.tree import build_tree
-from neuralpcc_nerf.wishes import true_wishes
+from neuralpcc_nerf.targets import details_of
+from neuralpcc_nerf.tree import COLOUR, build_tree
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.layers import Chain
@@ -57,12 +56,13 @@ class Source:
             tree = build_tree(places, _WORKERS)
             places, source = places[tree.rows], tree.means(mixed(seen[tree.rows].astype(np.float32), TO_LUMA / step))
             earlier = _suggestion(reference, places, spacing, step, random) if reference else None
-            nearest, wishes = nearest_nodes(tree, _WORKERS, is_referred_to), true_wishes(tree, source)
+            nearest, targets = nearest_nodes(tree, _WORKERS), details_of(tree.records, tree.split_nodes, source)
             Latents(tree, nearest, network, _WORKERS, earlier).write(
-                source, wishes, IntegerStream(), lambda *tables: examples.append(tables)
+                source, targets, IntegerStream(), lambda *tables: examples.append(tables)
             )
-            details.append(wishes[:, TARGET:WORTH])
-            reference = Reference(tree.records, tree.split_of, tree.axes, nearest)
+            details.append(targets)
+            if is_referred_to:
+                reference = Reference.of(tree, nearest, tree.records[tree.leaves, COLOUR : COLOUR + 3], _WORKERS)
         features, guides, chosen = map(np.concatenate, zip(*examples, strict=True))
         return {"splits": _sampled(features, guides, np.hstack([np.concatenate(details), chosen]), random)}
 

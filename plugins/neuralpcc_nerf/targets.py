@@ -9,63 +9,44 @@ import numpy as np
 from neuralpcc_nerf.features import detail_gain, new_room
 from neuralpcc_nerf.kriging import Room, frame_of, paint, weigh_neighbours
 from neuralpcc_nerf.latents import Latents
-from neuralpcc_nerf.symbols import TARGET, WISHES, WORTH
-from neuralpcc_nerf.tree import COLOUR, COUNT, Numbers, Records, Tree
+from neuralpcc_nerf.tree import COLOUR, COUNT, Numbers, Records
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.jit import kernel
 from o3d_neuralpcc.coding.vectors import LANES
 from o3d_neuralpcc.coding.wire import Writer
 
-BIT_WORTH = 0.13
-"""The squared error, in steps, that is as bad as one more bit."""
-
-_TRIALS, _DAMPING = 2, 0.5
+_DAMPING, _STEEPEST = 0.5, 2.0
 _STIFFNESS = 0.5  # the curvature of the error that a detail causes through finer ones, over that of its own
 _PIECE_SPLITS = 16384
 
 
-def write_latents(latents: Latents, colours: Records) -> bytes:
+def write_latents(latents: Latents, colours: Records, trials: int) -> bytes:
     """The tree is left with the colours that they decode to."""
-    tree, chosen = latents.tree, list[Records]()
-    source = tree.means(colours)
-    wishes = true_wishes(tree, source)
-    details, weights = wishes[:, TARGET:WORTH].copy(), np.empty((len(wishes), LANES), np.float32)
-
-    def weigh(first: int) -> None:
-        _weigh(tree.records, tree.split_nodes, latents.nearest, first, new_room(), weights[first:][:_PIECE_SPLITS])
-
-    latents.workers.map(weigh, range(0, len(weights), _PIECE_SPLITS))
-    for _ in range(_TRIALS if len(wishes) else 0):
-        chosen.clear()
-        latents.write(source, wishes, IntegerStream(), lambda features, guides, its: chosen.append(its))
-        decoded = _details(tree.records, tree.split_nodes, np.ascontiguousarray(tree.records[:, COLOUR : COLOUR + 3]))
-        _steer(
-            tree.records,
-            tree.split_nodes,
-            latents.nearest,
-            weights,
-            details,
-            decoded,
-            np.concatenate(chosen),
-            wishes,
-            _STIFFNESS,
-            _DAMPING,
-        )
-    stream = IntegerStream()
-    latents.write(source, wishes, stream)
+    source, stream = latents.tree.means(colours), IntegerStream()
+    targets = details_of(latents.tree.records, latents.tree.split_nodes, source)
+    if trials and len(targets):
+        _improve(latents, source, targets, trials)
+    latents.write(source, targets, stream)
     return stream.finish_before(Writer())
 
 
-def true_wishes(tree: Tree, source: Records) -> Records:
-    """`source` has each node's true colour."""
-    wishes = np.full((len(tree.split_nodes), WISHES), BIT_WORTH, np.float32)
-    wishes[:, TARGET:WORTH] = _details(tree.records, tree.split_nodes, source)
-    return wishes
+def _improve(latents: Latents, source: Records, targets: Records, trials: int) -> None:
+    tree, chosen = latents.tree, list[Records]()
+    nodes = tree.records, tree.split_nodes, latents.nearest
+    details, weights = targets.copy(), np.empty((len(targets), LANES), np.float32)
+    pieces = range(0, len(weights), _PIECE_SPLITS)
+    latents.workers.map(lambda first: _weigh(*nodes, first, new_room(), weights[first:][:_PIECE_SPLITS]), pieces)
+    for _ in range(trials):
+        chosen.clear()
+        latents.write(source, targets, IntegerStream(), lambda features, guides, its: chosen.append(its))
+        decoded = details_of(tree.records, tree.split_nodes, tree.records[:, COLOUR : COLOUR + 3])
+        _steer(*nodes, weights, details, decoded, np.concatenate(chosen), targets)
 
 
 @kernel
-def _details(records: Records, split_nodes: Numbers, colours: Records) -> Records:
+def details_of(records: Records, split_nodes: Numbers, colours: Records) -> Records:
+    """Of each split, given each node's colour."""
     details = np.empty((len(split_nodes), 3), np.float32)
     for split, node in enumerate(split_nodes):
         gain = detail_gain(records, node, 2 * split + 1)
@@ -78,8 +59,8 @@ def _details(records: Records, split_nodes: Numbers, colours: Records) -> Record
 def _weigh(records: Records, split_nodes: Numbers, nearest: Numbers, first: int, room: Room, weights: Records) -> None:
     (records, nearest, weights), room = borrow((records, nearest, weights)), borrow(room)
     for row in range(len(weights)):
-        node, half = split_nodes[first + row], 2 * (first + row) + 1
-        paint(records, node, half, nearest[node], frame_of(records, node, half, nearest[node], room), room)
+        node, half, around = split_nodes[first + row], 2 * (first + row) + 1, nearest[first + row]
+        paint(records, node, half, around, frame_of(records, node, half, around, room), room)
         weigh_neighbours(room, weights[row])
 
 
@@ -92,9 +73,7 @@ def _steer(
     details: Records,
     decoded: Records,
     chosen: Records,
-    wishes: Records,
-    _STIFFNESS,
-    _DAMPING,
+    targets: Records,
 ) -> None:
     """Carry the gradient up the tree, through the kriging alone, and move the targets."""
     by_colour = np.zeros((len(records), 3), np.float32)
@@ -103,17 +82,14 @@ def _steer(
         gain, share = detail_gain(records, node, half), records[half, COUNT] / records[node, COUNT]
         stiffness = _STIFFNESS * min((records[node, COUNT] - 2) / 6, 1)  # the finest details steer nothing
         for channel in range(3):
-            first, second, miss = (
-                by_colour[half, channel],
-                by_colour[half + 1, channel],
-                decoded[split, channel] - details[split, channel],
-            )
-            by_detail = (second * share - first * (1 - share)) / gain
+            first, second = by_colour[half, channel], by_colour[half + 1, channel]
+            miss = decoded[split, channel] - details[split, channel]
+            by_detail = min(max((second * share - first * (1 - share)) / gain, -_STEEPEST), _STEEPEST)
             best = details[split, channel] + (stiffness * miss - by_detail / 2) / (1 + stiffness)
-            wishes[split, TARGET + channel] += (best - wishes[split, TARGET + channel]) * _DAMPING
+            targets[split, channel] += (best - targets[split, channel]) * _DAMPING
             by_colour[node, channel] += first + second
             if chosen[split, channel] == 0:  # a latent would absorb a change of the prediction
                 for rank in range(LANES):
                     by_neighbour = (2 * miss + by_detail) * gain * weights[split, rank]
-                    by_colour[nearest[node, rank], channel] += by_neighbour
+                    by_colour[nearest[split, rank], channel] += by_neighbour
                     by_colour[node, channel] -= by_neighbour
