@@ -30,6 +30,11 @@ LOSSLESS_COLOUR = [
 ]
 
 
+def raht_colour(qp: int) -> list[str]:
+    raht = ["--transformType=0", "--rahtPredictionSearchRange=50000", f"--qp={qp}", "--qpChromaOffset=-1"]
+    return [*_SOLID, *raht, *_COLOUR]
+
+
 def is_installed() -> bool:
     return shutil.which("tmc3") is not None
 
@@ -61,8 +66,7 @@ def code_colours(positions: np.ndarray, colors: np.ndarray, qp: int | None = Non
 
     The positions are distinct whole numbers, and are coded exactly.
     """
-    raht = [*_SOLID, "--transformType=0", "--rahtPredictionSearchRange=50000", f"--qp={qp}", "--qpChromaOffset=-1"]
-    flags = LOSSLESS_COLOUR if qp is None else [*raht, *_COLOUR]
+    flags = LOSSLESS_COLOUR if qp is None else raht_colour(qp)
     with tempfile.TemporaryDirectory() as folder:
         run = Run(npcc.Cloud(positions, {"colors": colors}), Path(folder) / "cloud", flags)
         log = run.encode()

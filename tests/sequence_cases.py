@@ -29,7 +29,7 @@ class Palette(AttributeCodec):
         return [StreamPlan((name,), ("positions",)) for name in fields]
 
     def bid(self, job):
-        return 0 if "color_quality" in job.options and "colors" in job.fields else None
+        return -1 if "color_quality" in job.options and "colors" in job.fields else None
 
     def suits(self, shared, fields):
         return abs(self.table(shared).mean() - fields["colors"].mean()) < 60

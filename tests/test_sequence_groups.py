@@ -139,6 +139,7 @@ def test_a_small_cloud_pays_no_more_than_lossless(yielding):
 
 def test_lossless_is_not_tried_if_its_bid_is_far_off(yielding, random, monkeypatch):
     monkeypatch.setattr(PlainAttributes, "encode", None)
+    monkeypatch.setattr("o3d_neuralpcc.pipeline.attributes.ALWAYS_TRIED_ROWS", 500)
     cloud = npcc.Cloud(np.zeros((999, 3)), {"colors": random.integers(0, 256, (999, 3), np.uint8)})
     assert colour_codecs(npcc.encode(cloud, color="palette", geometry="plain")) == ["palette"]
 

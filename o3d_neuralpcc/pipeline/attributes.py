@@ -18,8 +18,8 @@ from o3d_neuralpcc.pipeline.groups import Relay
 Upcoming = Callable[[tuple[str, ...]], Iterable[Mapping[str, np.ndarray]]]
 """Gives these fields of the same chunk in the frames to come."""
 
-FARTHEST_LOSSLESS_BID = 3
-"""A lossless codec is tried against a lossy stream only if it bids at most this many times that stream's size."""
+FARTHEST_LOSSLESS_BID, ALWAYS_TRIED_ROWS = 3, 50_000
+"""Past those rows, a lossless codec is tried against a lossy stream only if it bids at most thrice its size."""
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,11 @@ class AttributeEncoder:
     def _lossless_instead(self, stream: Stream, done: Collection[str]) -> list[_Result]:
         """The streams of the lowest lossless bidders, if they are no larger."""
         bits = stored_bits(stream)
+        farthest = FARTHEST_LOSSLESS_BID * bits if len(self.values[stream.fields[0]]) > ALWAYS_TRIED_ROWS else np.inf
         lossy = {codec.name for codec in self._candidates.attributes if codec.yields_to_lossless}
         while True:
             bids = {name: [bid for bid in self._ranked(name) if bid[1].name not in lossy] for name in stream.fields}
-            if not all(bids.values()) or sum(each[0][0] for each in bids.values()) > FARTHEST_LOSSLESS_BID * bits:
+            if not all(bids.values()) or sum(each[0][0] for each in bids.values()) > farthest:
                 return []
             plans = self._plans({name: each[0][1] for name, each in bids.items()}, done)
             results = [self._run(codec, plan) for codec, plan in plans]

@@ -41,7 +41,7 @@ class SoftmaxNerf(Settings, AttributeCodec):
 
     def bid(self, job: AttributeJob) -> float | None:
         """To ask for a quality is to ask for this codec."""
-        return -1 if "color_quality" in job.options and COLORS in job.fields else None
+        return 0 if "color_quality" in job.options and COLORS in job.fields else None
 
     def encode(self, job: AttributeJob) -> Encoded:
         from neuralpcc_nerf.codec import encode
