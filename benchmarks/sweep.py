@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 from corpus import CORPUS, peer, read_cloud
-from scipy.spatial import KDTree
 
 import o3d_neuralpcc as npcc
+from o3d_neuralpcc.metrics import d1_psnr
 
 PEAK = 59.70  # metres, as in the RENO paper
 
@@ -36,7 +36,7 @@ def kitti_row(clouds: dict[Path, npcc.Cloud], millimetres: int) -> None:
     for path, cloud in clouds.items():
         data, restored = within(cloud.positions, millimetres / 1000)
         theirs = peer([path], "RENO", setting, column="psnr_1")
-        results.append((8 * len(data) / len(cloud), d1_psnr(cloud.positions, restored), theirs))
+        results.append((8 * len(data) / len(cloud), d1_psnr(cloud.positions, restored, PEAK), theirs))
     bits, ours, theirs = np.array(results).T
     reno, gpcc = (peer(clouds, name, setting) for name in ("RENO", "G-PCC"))
     sizes = f"{bits.mean():.3f} | {reno:.3f} | {gpcc:.3f} | {bits.mean() / reno - 1:+.1%}"
@@ -70,12 +70,6 @@ def lossless_bits(source: npcc.Cloud | np.ndarray) -> float:
     assert restored.positions.tobytes() == cloud.positions.tobytes()
     assert all(restored.attributes[name].tobytes() == values.tobytes() for name, values in cloud.attributes.items())
     return 8 * len(data) / len(cloud)
-
-
-def d1_psnr(source: np.ndarray, restored: np.ndarray) -> float:
-    """Point to nearest point, in the worse direction."""
-    errors = [np.mean(KDTree(one).query(other)[0] ** 2) for one, other in ((source, restored), (restored, source))]
-    return 10 * np.log10(3 * PEAK**2 / max(errors))
 
 
 if __name__ == "__main__":

@@ -24,8 +24,9 @@ from o3d_neuralpcc.sequences.writer import open_sequence_writer, write_sequence
 from o3d_neuralpcc.verification.allowance import VerificationError
 
 if TYPE_CHECKING:
-    from o3d_neuralpcc import io, t
+    from o3d_neuralpcc import io, metrics, t
     from o3d_neuralpcc.batch.folder import convert_folder
+    from o3d_neuralpcc.metrics.api import compare, compare_sequences
     from o3d_neuralpcc.patch import patch_open3d
 
 __all__ = [
@@ -41,6 +42,8 @@ __all__ = [
     "OptionError",
     "PluginError",
     "VerificationError",
+    "compare",
+    "compare_sequences",
     "convert",
     "convert_folder",
     "decode",
@@ -48,6 +51,7 @@ __all__ = [
     "hookimpl",
     "info",
     "io",
+    "metrics",
     "open_reader",
     "open_sequence",
     "open_sequence_writer",
@@ -61,11 +65,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Import the Open3D helpers and the batches on first use."""
-    if name in ("io", "t"):
+    """Import the Open3D helpers, the metrics and the batches on first use."""
+    if name in ("io", "metrics", "t"):
         return importlib.import_module(f"{__name__}.{name}")
     if name == "patch_open3d":
         return importlib.import_module(f"{__name__}.patch").patch_open3d
     if name == "convert_folder":
         return importlib.import_module(f"{__name__}.batch.folder").convert_folder
+    if name in ("compare", "compare_sequences"):
+        return getattr(importlib.import_module(f"{__name__}.metrics.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -179,4 +179,5 @@ def test_light_commands_load_no_heavy_library(run, arguments):
     run("convert scan.bin scan.reno")
     command = [sys.executable, "-X", "importtime", "-m", "o3d_neuralpcc", *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert {line.split("|")[-1].strip() for line in imports.splitlines()}.isdisjoint({"numba", "torch", "open3d"})
+    heavy = {"numba", "scipy", "matplotlib", "torch", "open3d"}
+    assert heavy.isdisjoint(line.split("|")[-1].strip() for line in imports.splitlines())

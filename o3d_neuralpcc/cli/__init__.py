@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from o3d_neuralpcc.cli import convert, info, plugins, train
+from o3d_neuralpcc.cli import compare, convert, info, plugins, train
 from o3d_neuralpcc.cli.terminal import complain
 from o3d_neuralpcc.errors import Error
 
-COMMANDS = {"convert": convert, "info": info, "plugins": plugins, "train": train}
+COMMANDS = {"convert": convert, "info": info, "compare": compare, "plugins": plugins, "train": train}
 
 FAILED = 1
 MISUSED = 2

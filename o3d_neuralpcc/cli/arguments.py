@@ -19,6 +19,10 @@ def add_reading_flags(parser: argparse._ActionsContainer) -> None:
     add_settings(parser, "--read-option", "any option of the input's plugin")
 
 
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in READING_FLAGS} | dict(arguments.read_option)
+
+
 def add_settings(parser: argparse._ActionsContainer, flag: str, purpose: str) -> None:
     purpose += "; VALUE is JSON, or else text"
     parser.add_argument(flag, type=setting, action="append", default=[], metavar="NAME=VALUE", help=purpose)

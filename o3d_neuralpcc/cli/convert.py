@@ -10,11 +10,11 @@ from o3d_neuralpcc.cli import folders, sequences
 from o3d_neuralpcc.cli.arguments import add_reading_flags, add_settings, names, numbers
 from o3d_neuralpcc.cli.conversion import CODEC_OPTIONS, ENCODING_OPTIONS, WRITING_SWITCHES, options_of
 from o3d_neuralpcc.cli.terminal import progress_bar, say, size_text
-from o3d_neuralpcc.container.stores import is_sequence
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.conversion.file import convert
 from o3d_neuralpcc.conversion.guards import require_free
 from o3d_neuralpcc.errors import OptionError, naming
+from o3d_neuralpcc.metrics.sources import has_frames
 from o3d_neuralpcc.sequences.writer import DEFAULT_GOP
 
 
@@ -75,10 +75,10 @@ def run(arguments: argparse.Namespace) -> None:
         sequences.from_folder(arguments)
     else:
         with files.reading(source) as file:
-            has_frames = formats.format_to_read(file, str(source), None) is None and is_sequence(file)
-            if has_frames and is_bare_name:
+            is_sequence = has_frames(file)
+            if is_sequence and is_bare_name:
                 sequences.to_folder(arguments, file)
-            elif has_frames and _target_format(arguments) is None:
+            elif is_sequence and _target_format(arguments) is None:
                 sequences.between_sequences(arguments, file)
             else:
                 _convert_cloud(arguments, file)

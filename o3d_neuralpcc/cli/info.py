@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from o3d_neuralpcc import api
-from o3d_neuralpcc.cli.arguments import READING_FLAGS, add_reading_flags
+from o3d_neuralpcc.cli.arguments import add_reading_flags, reading_options
 from o3d_neuralpcc.cli.frame_lists import frames_text, runs_text
 from o3d_neuralpcc.cli.terminal import say, say_table, size_text
 from o3d_neuralpcc.container.schema import Component
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     damaged = []
-    options = {name: getattr(arguments, name) for name in READING_FLAGS} | dict(arguments.read_option)
+    options = reading_options(arguments)
     for number, path in enumerate(arguments.files):
         summary = api.info(path, **options)
         if number:

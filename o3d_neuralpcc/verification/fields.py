@@ -10,6 +10,7 @@ from o3d_neuralpcc.cloud import POSITIONS, ROW_LAYOUT, ROW_REFERENCES, Cloud
 from o3d_neuralpcc.container.schema import layouts_of, pack_metadata
 from o3d_neuralpcc.formats import is_filler
 from o3d_neuralpcc.metadata import metadata_losses
+from o3d_neuralpcc.metrics.hashes import canonical
 from o3d_neuralpcc.open3d_clouds import unit_colors
 from o3d_neuralpcc.options import COLORS
 from o3d_neuralpcc.verification.allowance import Allowance, VerificationError
@@ -77,21 +78,13 @@ def _by_value(name: str, expected: np.ndarray, found: np.ndarray) -> Pair:
         try:
             with np.errstate(all="ignore"):
                 cast = found.astype(expected.dtype)
-                is_exact = _plain(cast.astype(found.dtype)).tobytes() == _plain(found).tobytes()
+                is_exact = canonical(cast.astype(found.dtype)).tobytes() == canonical(found).tobytes()
         except (TypeError, ValueError):
             is_exact = False
         if not is_exact:
             raise VerificationError.of(f"{name!r} has values that are no {expected.dtype}")
         found = cast
-    return _plain(expected), _plain(found)
-
-
-def _plain(values: np.ndarray) -> np.ndarray:
-    """With one kind of zero and one kind of NaN."""
-    if values.dtype.kind != "f":
-        return values
-    with np.errstate(invalid="ignore"):
-        return np.where(np.isnan(values), np.nan, values + 0).astype(values.dtype, copy=False)
+    return canonical(expected), canonical(found)
 
 
 def _is_identical(expected: Any, found: Any) -> bool:

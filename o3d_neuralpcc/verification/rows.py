@@ -1,21 +1,18 @@
 """Compares the rows of a result with those of its source, in their order or in any."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.metrics.hashes import are_permutations, bytes_of, row_hashes
+from o3d_neuralpcc.metrics.nearest import are_measurable, nearest_alike
 from o3d_neuralpcc.verification.allowance import Allowance, VerificationError
 from o3d_neuralpcc.verification.fields import Pair, paired_fields
 
 _LATTICE_SLACK = 2e-4
 """On a lattice the bound holds for the integers, and their float64 values may pass it by this fraction."""
 _ROUNDING = 2.0**-50
-_FARTHEST = 1e100
-"""A row beyond this is stored exactly, and its square could overflow."""
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def compare_rows(source: Cloud, result: Cloud, allowance: Allowance, first_row: int = 0) -> None:
@@ -37,7 +34,7 @@ def compare_rows(source: Cloud, result: Cloud, allowance: Allowance, first_row: 
 
 def _compare_in_order(pairs: dict[str, Pair], reach: float, first_row: int) -> None:
     for name, (expected, found) in pairs.items():
-        changed = np.flatnonzero((_bytes_of(expected) != _bytes_of(found)).any(axis=1))
+        changed = np.flatnonzero((bytes_of(expected) != bytes_of(found)).any(axis=1))
         may_move = name == POSITIONS and reach
         if may_move:
             changed = changed[~_is_within(expected[changed], found[changed], reach)]
@@ -58,7 +55,7 @@ def _compare_in_any_order(pairs: dict[str, Pair], allowance: Allowance) -> None:
         raise VerificationError.of("a point has moved too far, or has attributes that no point near it had")
     if allowance.merge:
         source, result = (_Points(side + side.dtype.type(0), [], allowance) for side in pairs[POSITIONS])  # -0 is 0
-    elif not np.array_equal(np.sort(source.keys), np.sort(result.keys)):
+    elif not are_permutations(source.keys, result.keys):
         raise VerificationError.of("some points are missing, and others repeated")
     if not source.are_all_near(result, allowance.merged_reach if allowance.merge else allowance.reach):
         raise VerificationError.of("a point is missing")
@@ -70,29 +67,18 @@ class _Points:
     def __init__(self, positions: np.ndarray, attributes: list[np.ndarray], allowance: Allowance) -> None:
         self.places: np.ndarray | None = None
         if allowance.reach:
-            with np.errstate(invalid="ignore"):
-                may_move = (np.abs(positions, dtype=np.float64) < _FARTHEST).all(axis=1, keepdims=True)
+            may_move = are_measurable(positions)[:, None]  # the others are stored exactly
             self.places, positions = (
                 np.where(may_move, positions, 0).astype(np.float64),
                 np.where(may_move, 0, positions),
             )
-        self.keys = _hashes([positions, *attributes], len(positions))
+        self.keys = row_hashes([positions, *attributes], len(positions))
 
     def are_all_near(self, other: "_Points", reach: float) -> bool:
-        known, other_groups = np.unique(other.keys, return_inverse=True)
-        groups = np.searchsorted(known, self.keys).clip(max=len(known) - 1)
-        if not np.array_equal(known[groups], self.keys):
-            return False
         if self.places is None or other.places is None:
-            return True
-        from scipy.spatial import KDTree
-
-        # A fourth axis keeps points with different keys out of each other's reach.
-        apart = 4 * reach
-        distinct = np.unique(_hashes([other.places, other.keys], len(other.keys)), return_index=True)[1]
-        tree = KDTree(np.column_stack([other.places, other_groups * apart])[distinct], balanced_tree=False)
-        nearest = distinct[tree.query(np.column_stack([self.places, groups * apart]))[1]]
-        return bool(((other_groups[nearest] == groups) & _is_within(self.places, other.places[nearest], reach)).all())
+            return bool(np.isin(self.keys, other.keys).all())
+        nearest = nearest_alike(self.places, self.keys, other.places, other.keys, reach)
+        return nearest is not None and bool(_is_within(self.places, other.places[nearest], reach).all())
 
 
 def _is_within(expected: np.ndarray, found: np.ndarray, reach: float) -> np.ndarray:
@@ -100,20 +86,3 @@ def _is_within(expected: np.ndarray, found: np.ndarray, reach: float) -> np.ndar
         distances = np.linalg.norm(np.subtract(found, expected, dtype=np.float64), axis=1)
         rounding = _ROUNDING * np.abs(expected, dtype=np.float64).max(axis=1)
         return np.isfinite(distances) & (distances <= reach * (1 + _LATTICE_SLACK) + rounding)
-
-
-def _bytes_of(values: np.ndarray) -> np.ndarray:
-    row_bytes = values.itemsize * math.prod(values.shape[1:])
-    return np.ndarray((len(values), row_bytes), np.uint8, np.ascontiguousarray(values))
-
-
-def _hashes(fields: Iterable[np.ndarray], count: int) -> np.ndarray:
-    """64 bits for each row."""
-    hashes = np.zeros(count, np.uint64)
-    for values in fields:
-        rows = _bytes_of(values)
-        for column in rows.view(f"u{math.gcd(rows.shape[1], 4)}").T:
-            hashes += column
-            hashes *= _MIXER
-            hashes ^= hashes >> np.uint64(32)
-    return hashes
