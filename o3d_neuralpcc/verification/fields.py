@@ -36,11 +36,7 @@ def paired_fields(source: Cloud, result: Cloud, allowance: Allowance) -> dict[st
         held = result.attributes.get(name)
         if (allowance.may_drop(name) and _is_blank(held)) or (held is None and is_filler(source, name)):
             continue
-        if held is None:  # a format whose columns have no names gives them its own, as KITTI does `reflectance`
-            if not renamed:
-                raise VerificationError.of(f"{name!r} is missing")
-            held = renamed.pop(0)
-        pairs[name] = _by_value(name, values, held)
+        pairs[name] = _by_value(name, values, _take_renamed(name, values, renamed) if held is None else held)
     return pairs
 
 
@@ -55,6 +51,16 @@ def compare_metadata(source: Cloud, result: Cloud, allowance: Allowance) -> None
                 raise VerificationError.of(f"metadata[{key!r}] differs")
         elif not _may_go(key, source, allowance):
             raise VerificationError.of(f"metadata[{key!r}] is missing")
+
+
+def _take_renamed(name: str, values: np.ndarray, renamed: list[np.ndarray]) -> np.ndarray:
+    """A reader gives some columns its own names: `reflectance` in KITTI's layout, or `nx`, `ny` and `nz` together."""
+    if not renamed:
+        raise VerificationError.of(f"{name!r} is missing")
+    if values.ndim == 1 and renamed[0].ndim == 2:
+        renamed[:1] = renamed[0].T
+    fitting = (place for place, each in enumerate(renamed) if np.array_equal(each, values))
+    return renamed.pop(next(fitting, 0))
 
 
 def _may_go(key: str, source: Cloud, allowance: Allowance) -> bool:

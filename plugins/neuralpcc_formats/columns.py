@@ -14,10 +14,11 @@ Spellings = dict[str, list[str]]
 """The columns that make up each field, for the fields that are not simply the column of the same name."""
 
 # In lower case, best first. Several names are scalar columns, and one name is a column that holds the whole field.
+# A column with exactly the field's name comes before them all.
 KNOWN_SPELLINGS = {
-    POSITIONS: ("positions", "x y z", "xyz", "points", "vertices", "coords", "coord", "pos", "x y"),
-    "colors": ("colors", "red green blue", "diffuse_red diffuse_green diffuse_blue", "r g b", "rgb", "color"),
-    "normals": ("normals", "nx ny nz", "normal_x normal_y normal_z", "normal"),
+    POSITIONS: ("x y z", "positions", "xyz", "points", "vertices", "coords", "coord", "pos", "x y"),
+    "colors": ("red green blue", "diffuse_red diffuse_green diffuse_blue", "r g b", "colors", "rgb", "color"),
+    "normals": ("nx ny nz", "normal_x normal_y normal_z", "normals", "normal"),
     "intensity": ("intensity", "scalar_intensity"),
 }
 
@@ -41,7 +42,7 @@ def gather(table: Table) -> tuple[np.ndarray, Table, Spellings]:
 
 
 def scatter(cloud: Cloud, spellings: Spellings) -> Table:
-    """Undo `gather`. A field that its spelling does not fit, or whose spelling is taken, keeps its own name."""
+    """Undo `gather`. A field keeps its own name if its spelling does not fit, is taken, or is outranked by another."""
     table: Table = {}
     for field, values in {POSITIONS: cloud.positions, **cloud.attributes}.items():
         names = spellings.get(field, [field])
@@ -49,6 +50,10 @@ def scatter(cloud: Cloud, spellings: Spellings) -> Table:
         if taken or (len(names) > 1 and values.shape[1:] != (len(names),)):
             names = [field]
         table.update(zip(names, values.T if len(names) > 1 else [values], strict=True))
+    for field in KNOWN_SPELLINGS:
+        is_spelled = field in spellings and (field == POSITIONS or field in cloud.attributes)
+        if is_spelled and field not in table and not set(_find_columns(field, table)) <= set(spellings[field]):
+            return scatter(cloud, spellings | {field: [field]})
     return table
 
 
@@ -81,7 +86,7 @@ def numbered_columns(numbers: Iterable[int]) -> list[str]:
 
 def _find_columns(field: str, table: Table) -> list[str]:
     by_lower_case = {name.lower(): name for name in reversed(table)} | {name: name for name in table}
-    if field != POSITIONS and field in table:
+    if field in table and (field != POSITIONS or _is_numeric(table[field], (3,))):
         return [field]
     for spelling in KNOWN_SPELLINGS[field]:
         names = [by_lower_case.get(name, "") for name in spelling.split()]

@@ -191,7 +191,7 @@ def _check_entries(entries: Sequence["ZipInfo"], size: int) -> None:
 
 def _key_of_points(arrays: Table) -> str:
     """The array that holds the coordinates, or x if each has its own."""
-    for spelling in (*KNOWN_SPELLINGS[POSITIONS], UNNAMED_ARRAY):
+    for spelling in (POSITIONS, *KNOWN_SPELLINGS[POSITIONS], UNNAMED_ARRAY):
         first, *others = spelling.split()
         for key, values in arrays.items():
             if key.lower() == first and values.ndim == (1 if others else 2):

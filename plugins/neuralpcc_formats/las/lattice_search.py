@@ -22,7 +22,9 @@ def find_scaling(positions: np.ndarray, declared: Lattice | None, likeliest: Rou
         return Scaling(declared or Lattice(triple(0.001)), likeliest)
     if not holds_exactly(np.float64, positions):
         return None
-    ways = [*((rounding, 0.0) for rounding in dict.fromkeys([likeliest, *Rounding])), (Rounding.NONE, SLACK)]
+    ways = [(rounding, 0.0) for rounding in dict.fromkeys([likeliest, *Rounding])]
+    if positions.dtype == np.float64:  # only their rounding errors may go
+        ways.append((Rounding.NONE, SLACK))
     integers = np.empty((BLOCK_ROWS, 3), np.int32)
     parts = [positions[:: 1 + len(positions) // SAMPLE_ROWS]]
     parts += [positions[start : start + BLOCK_ROWS] for start in range(0, len(positions), BLOCK_ROWS)]
