@@ -26,3 +26,8 @@ neuralpcc train sweep --steps 180000 --validation 0.02 --seed 3 --output sweep.s
 corpus=$benchmarks/../../shared/corpus
 neuralpcc train predictive --steps 3000 --validation 0.05 --seed 4 --output predictive.safetensors \
     "$corpus"/las/train/* "$corpus"/colour/train/*
+
+bodies="$corpus/colour/train/redandblack* $corpus/colour/train/soldier*"
+neuralpcc train softmax-nerf --steps 120000 --validation 0 --seed 5 --output nerf_latents.safetensors \
+    "$corpus"/colour/train/* "$corpus"/las/train/lion* "$corpus"/las/train/odm* "$corpus"/las/train/ign_087* \
+    $bodies $bodies $bodies $bodies $bodies $bodies

@@ -234,7 +234,9 @@ def test_a_trained_model_is_used_and_needed(tmp_path, surface):
     source, model = tmp_path / "in.ply", tmp_path / "mine.safetensors"
     npcc.write(source, surface)
     assert main(["train", "softmax-nerf", str(source), "--steps", "40", "--output", str(model)]) == 0
-    data = npcc.encode(surface, color=QUICK, color_weights=model)
+    options = ["--color-quality", "4", "--effort", "fast", "--color-weights", str(model), "--verify"]
+    assert main(["convert", str(source), str(tmp_path / "out.reno"), *options]) == 0
+    data = (tmp_path / "out.reno").read_bytes()
     assert psnr(npcc.decode(data, color_weights=model), surface) > 33
     with pytest.raises(npcc.PluginError, match="color_weights"):
         npcc.decode(data)

@@ -23,7 +23,7 @@ from o3d_neuralpcc.batch.report import BatchError, Outcome, Report
 from o3d_neuralpcc.batch.task import Answer, Task, cause_of
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.contracts import FileFormat
-from o3d_neuralpcc.conversion.sides import Sides
+from o3d_neuralpcc.conversion.sides import MODEL_OPTIONS, Sides
 from o3d_neuralpcc.errors import Error, OptionError, naming
 from o3d_neuralpcc.options import COLORS, Names, box_of, listed_names, prepare, workers_of
 from o3d_neuralpcc.pipeline.codecs import Candidates
@@ -144,8 +144,10 @@ class _Run:
 
 def _checked_sides(plan: Plan, target: FileFormat | None, options: Mapping[str, Any]) -> Sides:
     """An option that no file could satisfy is one error, and not one for each file."""
-    if is_file(options.get("weights")):
-        options = {**options, "weights": Path(options["weights"]).absolute()}
+    options = {
+        **options,
+        **{name: Path(options[name]).absolute() for name in MODEL_OPTIONS if is_file(options.get(name))},
+    }
     suffixes = {formats.known_suffix(path.name) for path in plan.outputs}
     sides = Sides.of([formats.format_by_suffix(suffix) for suffix in suffixes], target, **options)
     if "bounds" in sides.reading:

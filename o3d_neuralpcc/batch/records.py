@@ -10,6 +10,8 @@ from typing import Any
 
 import xxhash
 
+from o3d_neuralpcc.conversion.sides import MODEL_OPTIONS
+
 _BLOCK_BYTES = 2**20
 _DEFAULTS = {"keep_order": True, "merge": False, "codecs": {}, "geometry": "auto"}
 
@@ -37,7 +39,7 @@ def digest_of_options(*sides: Mapping[str, Any]) -> str:
     """Of those that can change a result. A model file counts by its content."""
     described = [
         {
-            name: digest_of_file(Path(value)) if name == "weights" and is_file(value) else value
+            name: digest_of_file(Path(value)) if name in MODEL_OPTIONS and is_file(value) else value
             for name, value in options.items()
             if name != "threads" and not (name in _DEFAULTS and value == _DEFAULTS[name])
         }

@@ -7,6 +7,7 @@ from o3d_neuralpcc.cli.arguments import READING_FLAGS
 
 CODEC_OPTIONS = {
     "weights": "a model file to use in place of the shipped ones, also for decoding",
+    "color_weights": "the same for lossy colour",
     "entropy_coder": "the entropy coder, for the codecs that offer a choice",
     "effort": "fast: much quicker, and larger, for the codecs that offer a choice",
     "device": "where to compute, for the codecs that offer a choice",

@@ -8,7 +8,8 @@ from o3d_neuralpcc.contracts import Codec, FileFormat
 from o3d_neuralpcc.options import given, listed_names, require_taken
 from o3d_neuralpcc.registry import installed
 
-DECODING_OPTIONS = ("weights", "entropy_coder", "effort", "device")
+MODEL_OPTIONS = ("weights", "color_weights")
+DECODING_OPTIONS = (*MODEL_OPTIONS, "entropy_coder", "effort", "device")
 """They go to each side that runs codecs. If neither does, the writer refuses them."""
 
 _SELECTION = ("fields", "bounds")
