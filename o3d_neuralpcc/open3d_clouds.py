@@ -10,9 +10,10 @@ import numpy as np
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
 from o3d_neuralpcc.errors import OptionError, PluginError
 from o3d_neuralpcc.metadata import OPEN3D_BOOKKEEPING
+from o3d_neuralpcc.open3d_vectors import grown
 
 LEGACY_ROW_SHAPES = {"colors": (3,), "normals": (3,), "covariances": (3, 3)}
-PROBED_ROWS = 64
+CACHED_ROWS = 2**13
 
 
 @dataclass(frozen=True)
@@ -57,53 +58,53 @@ def _legacy_to_cloud(pointcloud: Any) -> Cloud:
     _require_type(pointcloud, import_open3d().geometry.PointCloud, "open3d.geometry.PointCloud")
     vectors = {name: getattr(pointcloud, name) for name in LEGACY_ROW_SHAPES}
     attributes = {name: np.asarray(vector) for name, vector in vectors.items() if len(vector)}
-    if "colors" in attributes and _as_bytes(attributes["colors"][:PROBED_ROWS]).dtype == np.uint8:
+    if "colors" in attributes:
         attributes["colors"] = _as_bytes(attributes["colors"])
     return Cloud(np.asarray(pointcloud.points), attributes)
 
 
 def _legacy_from_cloud(cloud: Cloud) -> tuple[Any, list[str]]:
-    open3d = import_open3d()
-    pointcloud, left_out = open3d.geometry.PointCloud(), []
-    pointcloud.points = _vectors(cloud.positions)
+    pointcloud, left_out = import_open3d().geometry.PointCloud(), []
+    grown(pointcloud.points, len(cloud), (3,))[:] = cloud.positions
     for name, values in cloud.attributes.items():
         if not _legacy_holds(name, values.dtype, values.shape[1:]):
             left_out.append(name)
-        elif name == "covariances":
-            _fill_matrices(pointcloud.covariances, values)
+            continue
+        room = grown(getattr(pointcloud, name), len(cloud), values.shape[1:])
+        if name == "colors" and (white := _white_level(values)):
+            np.divide(values, white, out=room, dtype=np.float64)
         else:
-            setattr(pointcloud, name, _vectors(unit_colors(values) if name == "colors" else values))
+            room[:] = values
     return pointcloud, left_out
-
-
-def _vectors(values: np.ndarray) -> Any:
-    return import_open3d().utility.Vector3dVector(np.require(values, np.float64, ["C", "A", "W"]))
-
-
-def _fill_matrices(matrices: Any, values: np.ndarray) -> None:
-    """Grow an empty vector by doubling and fill its memory. Its constructor takes the matrices one by one, slowly."""
-    if len(values):
-        matrices.append(np.zeros((3, 3)))
-        while len(matrices) < len(values):
-            matrices.extend(matrices[: len(values) - len(matrices)])
-        np.asarray(matrices)[:] = values
 
 
 def _as_bytes(colors: np.ndarray) -> np.ndarray:
     """uint8 colours if `unit_colors` turns them back into these bit for bit, and otherwise these."""
+    levels, scratch = np.empty(colors.shape, np.uint8), np.empty_like(colors[:CACHED_ROWS])
     with np.errstate(all="ignore"):
-        levels = (colors * 255 + 0.5).astype(np.uint8)
-    return levels if np.array_equal(unit_colors(levels).view(np.int64), colors.view(np.int64)) else colors
+        for start in range(0, len(colors), CACHED_ROWS):
+            units, part = colors[start : start + CACHED_ROWS], levels[start : start + CACHED_ROWS]
+            floats = scratch[: len(part)]
+            part[:] = np.multiply(units, 255.5, out=floats)  # k / 255 gives k to k + 0.5, which the cast cuts to k
+            if (np.divide(part, 255.0, out=floats).view(np.int64) != units.view(np.int64)).any():
+                return colors
+    return levels
 
 
 def unit_colors(colors: np.ndarray) -> np.ndarray:
-    """Colours from 0 to 1. Many files use only 8 of their 16 bits, or keep 8-bit levels in float32."""
+    """Colours from 0 to 1."""
+    white = _white_level(colors)
+    return np.divide(colors, white, dtype=np.float64) if white else colors
+
+
+def _white_level(colors: np.ndarray) -> int | None:
+    """None for colours from 0 to 1. Many files use only 8 of their 16 bits, or keep 8-bit levels in float32."""
     if colors.dtype == np.float64:
-        return colors
+        return None
     brightest = 255 if colors.dtype == np.uint8 else colors.max(initial=0)
     if colors.dtype.kind == "f" and not (brightest > 1 and np.array_equal(colors, np.round(colors))):
-        return colors
-    return np.divide(colors, 255 if brightest <= 255 else 65535, dtype=np.float64)
+        return None
+    return 255 if brightest <= 255 else 65535
 
 
 def _tensor_holds(name: str, dtype: np.dtype, shape: tuple[int, ...]) -> bool:

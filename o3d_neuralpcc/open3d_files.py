@@ -12,6 +12,7 @@ import numpy as np
 
 from o3d_neuralpcc import api, files, formats
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import FormatError, LossWarning, OptionError, naming
 from o3d_neuralpcc.metadata import metadata_losses
 from o3d_neuralpcc.open3d_clouds import Kind, import_open3d
@@ -58,14 +59,8 @@ def write(
     name, is_path = files.name_of(target), isinstance(target, str | os.PathLike)
     with naming(name), _pointing_to_open3d(name, format):
         cloud = kind.to_cloud(pointcloud)
-        foreign = formats.format_to_write(name, our_format(format), is_path)
-        taken = foreign.write_options if foreign else ()
-        if write_ascii:
-            if "ascii" not in taken:
-                raise OptionError(f"write_ascii is set, but {foreign.name if foreign else formats.NATIVE} is binary")
-            options = {"ascii": True, **options}
-        elif compressed and "compressed" in taken:  # as in Open3D, it means nothing where there is no choice
-            options = {"compressed": True, **options}
+        if write_ascii or compressed:
+            options = _encoding(formats.format_to_write(name, our_format(format), is_path), write_ascii) | options
         if is_path and Path(name).is_file():
             prepare(cloud, **options)[1].allow_loss(_losses_by_overwriting(kind, name, format, cloud, options))
         with _progress(print_progress, "Writing", name):
@@ -102,6 +97,16 @@ def is_known(name: str, format: str) -> bool:
     except FormatError:
         return False
     return True
+
+
+def _encoding(foreign: FileFormat | None, write_ascii: bool) -> dict[str, Any]:
+    """The option for `write_ascii`, or else for `compressed`, which as in Open3D means nothing without a choice."""
+    option = "ascii" if write_ascii else "compressed"
+    if foreign and option in foreign.write_options:
+        return {option: True}
+    if write_ascii:
+        raise OptionError(f"write_ascii is set, but {foreign.name if foreign else formats.NATIVE} is binary")
+    return {}
 
 
 def _losses_by_overwriting(kind: Kind, path: str, format: str, cloud: Cloud, options: dict[str, Any]) -> dict[str, str]:

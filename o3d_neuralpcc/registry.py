@@ -41,7 +41,9 @@ class Table(Generic[Item]):
 
     def all(self) -> list[Item]:
         """In order of name, so that no choice depends on the order of installation."""
-        return [self.find(name) for name in sorted(entry.item.name for entry in self.entries)]
+        items = {entry.item.name: entry.item for entry in self.entries}
+        has_clash = len(items) < len(self.entries)
+        return [self.find(name) if has_clash else items[name] for name in sorted(items)]
 
 
 class Registry:

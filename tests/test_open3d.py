@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import o3d_neuralpcc as npcc
+from o3d_neuralpcc.open3d_clouds import CACHED_ROWS, LEGACY
+from o3d_neuralpcc.open3d_vectors import BLOCK_ROWS
 from o3d_neuralpcc.simulate import simulate_scan
 
 o3d = pytest.importorskip("open3d", exc_type=ImportError)
@@ -149,6 +151,27 @@ def test_bytes(pcd, format):
     data = npcc.io.write_point_cloud_to_bytes(pcd, format)
     assert_same(npcc.io.read_point_cloud_from_bytes(data), pcd)
     assert_same(npcc.io.read_point_cloud_from_bytes(bytes=data, format=format), pcd)
+
+
+@pytest.mark.parametrize("count", [0, 1, BLOCK_ROWS, BLOCK_ROWS + 1, 200_000])
+def test_a_legacy_cloud_of_any_length_gets_every_row(count):
+    random = np.random.default_rng(0)
+    positions, covariances = random.random((count, 3), np.float32), random.random((count, 3, 3))
+    levels = random.integers(0, 256, (count, 3), np.uint8)
+    pcd, _ = LEGACY.from_cloud(npcc.Cloud(positions, {"colors": levels, "covariances": covariances}))
+    for vector, values in ((pcd.points, positions), (pcd.colors, levels / 255), (pcd.covariances, covariances)):
+        assert np.array_equal(np.asarray(vector), values)
+
+
+@pytest.mark.parametrize("last", [1.0, np.nextafter(1, 0), -0.0, 256 / 255, np.nan])
+def test_legacy_colours_are_bytes_only_if_the_last_one_is_too(last):
+    colors = (np.arange(6 * CACHED_ROWS + 3) % 256 / 255).reshape(-1, 3)
+    colors[-1, -1] = last
+    pcd = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(np.zeros_like(colors)))
+    pcd.colors = o3d.utility.Vector3dVector(colors)
+    cloud = LEGACY.to_cloud(pcd)
+    assert cloud.attributes["colors"].dtype == (np.uint8 if last == 1 else np.float64)
+    assert_same(LEGACY.from_cloud(cloud)[0], pcd)
 
 
 def test_our_options_apply(tmp_path, pcd):
