@@ -121,7 +121,10 @@ def _set_encoding(envelope: Envelope, attributes: Mapping[str, np.ndarray]) -> N
     if header.point_format >= FIRST_EXTENDED_FORMAT and not envelope.find(crs.GEO_KEYS):
         header.global_encoding |= WKT_BIT  # these formats need it even with no CRS
     times = attributes.get("gps_time", np.empty(0))
-    if "gps_time" in standard_slots(header.point_format) and ((times < 0) | (times > MOST_WEEK_SECONDS)).any():
+    if (
+        "gps_time" in standard_slots(header.point_format)
+        and ((times < 0) | (times > np.float64(MOST_WEEK_SECONDS))).any()
+    ):
         header.global_encoding |= STANDARD_TIME_BIT
 
 
