@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import o3d_neuralpcc as npcc
+from neuralpcc_nerf import SoftmaxNerf
 from neuralpcc_sweep.compensation import compensated
 from o3d_neuralpcc.registry import installed
 from o3d_neuralpcc.simulate import Sensor, simulate_scan, simulate_surface, simulate_survey, simulate_sweep
@@ -91,6 +92,30 @@ def predictive_cases():
     }
 
 
+def colour_cases():
+    surface = simulate_surface(seed=2, size=56)
+    radii = surface.positions - surface.positions.mean(axis=0, dtype=np.float64)
+    counts = np.arange(len(surface))[:, None] % 3 + 1
+    fields = {
+        "colors": (surface.attributes["colors"] * counts + counts // 2) / 255 / counts,
+        "normals": radii / np.linalg.norm(radii, axis=1, keepdims=True),
+        "rgb": (surface.attributes["colors"] @ np.uint32([65536, 256, 1])).view(np.float32),
+    }
+    holed = npcc.Cloud(np.where(counts == 3, np.nan, surface.positions), surface.attributes)
+    frames = [npcc.Cloud(surface.positions + shift, surface.attributes)[shift:] for shift in (0, 2, 3)]
+    lossy = {
+        "latents": (holed, SoftmaxNerf(quality=5, steps=200, frequencies=2)),
+        "map": (surface, SoftmaxNerf.published(quality=1, steps=100, decoding="map")),
+        "sequence": (frames, SoftmaxNerf(steps=200)),
+        "add_ons": (frames, SoftmaxNerf.published(quality=1, bandwidth=2, steps=200)),
+    }
+    return {
+        "colour_floats": (npcc.Cloud(surface.positions, fields), {}),
+        "colour_holed": (holed, {}),
+        **{f"nerf_{name}": (source, {"color": codec}) for name, (source, codec) in lossy.items()},
+    }
+
+
 def cases():
     """A cloud, or a list of frames, and its options."""
     random = np.random.default_rng(0)
@@ -104,6 +129,7 @@ def cases():
     return {
         **sweep_cases(),
         **predictive_cases(),
+        **colour_cases(),
         "scan_exact": (scan, {"geometry": "top"}),
         "scan_merged": (scan, {"geometry": "top", "precision": 0.064, "merge": True}),
         "scan_by_firing": (firings, {"geometry": "top", "precision": 0.25, "fields": []}),

@@ -49,6 +49,14 @@ def spread_sample(values: np.ndarray, rows: int) -> np.ndarray:
     return values[np.isfinite(values).all(axis=1)]
 
 
+def middle_and_extent(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    """Of finite float64 rows, or zeros for none. A few strays do not count, or they would dwarf all the others."""
+    ordered, strays = np.sort(sample.clip(-1e30, 1e30), axis=0), len(sample) // 50
+    if len(sample) == 0:
+        return np.zeros(sample.shape[1]), 0.0
+    return ordered[len(sample) // 2], float((ordered[-1 - strays] - ordered[strays]).max())
+
+
 def _ulps(values: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         return np.spacing(np.abs(values).clip(FINEST_STEP)).astype(np.float64)

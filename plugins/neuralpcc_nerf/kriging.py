@@ -10,6 +10,7 @@ import numpy as np
 
 from neuralpcc_nerf.tree import COLOUR, COUNT, REFERENCE, SPREAD, Numbers, Records, Triple, X, Y, Z
 from o3d_neuralpcc.coding.jit import float32, inline, uint64
+from o3d_neuralpcc.coding.squares import transpose
 from o3d_neuralpcc.coding.vectors import (
     LANE_NUMBERS,
     LANES,
@@ -19,7 +20,6 @@ from o3d_neuralpcc.coding.vectors import (
     load,
     maximum,
     minimum,
-    shuffler,
     spread,
     sqrt,
     store,
@@ -30,7 +30,6 @@ from o3d_neuralpcc.coding.vectors import (
 _ALONG = np.array([0, 0, -0.5, 0.5, -0.5, 0.5, -1.5, 1.5, -1.5, 1.5, -1.5, 1.5, -2.6, 2.6, 0, 0], np.float32)
 _BESIDE = np.array([0, 0, -1.2, -1.2, 1.2, 1.2, 0, 0, -1.2, -1.2, 1.2, 1.2, 0, 0, -2.4, 2.4], np.float32)
 _FURTHEST = 100.0
-_zip_low, _zip_high = (shuffler([half + n // 2 + n % 2 * LANES for n in range(LANES)]) for half in (0, LANES // 2))
 _BLUR, _NOISE = np.float32(0.3), np.float32(0.015)  # added to each cell's spread, and to each colour's variance
 
 
@@ -63,8 +62,8 @@ class Frame(NamedTuple):
 def frame_of(records: Records, node: int, first: int, nearest: Numbers, room: Room) -> Frame:
     """Also fill `room.items`, whose positions are then in the frame's unit, from the node."""
     for rank in range(LANES):
-        store(room.items, rank * LANES, load(records, nearest[rank] * LANES))
-    _transpose(room.items, room.spare)
+        store(room.spare, rank * LANES, load(records, nearest[rank] * LANES))
+    transpose(room.spare, 0, LANES, room.items, 0, LANES)
     step = load(records, (first + 1) * LANES) - load(records, first * LANES)
     step_square = lane(step, X) * lane(step, X) + lane(step, Y) * lane(step, Y) + lane(step, Z) * lane(step, Z)
     x, y, z = (
@@ -155,19 +154,3 @@ def weigh_neighbours(room: Room, weights: Records) -> None:
 @inline
 def _within(offsets: Vector) -> Vector:
     return minimum(maximum(offsets, -_FURTHEST), _FURTHEST)
-
-
-@inline
-def _transpose(rows: Records, columns: Records) -> None:
-    """Turn `LANES` records into one vector for each of their items, in `rows`. `columns` is spare room."""
-    for _ in range(2):
-        _interleave(rows, columns)
-        _interleave(columns, rows)
-
-
-@inline
-def _interleave(source: Records, target: Records) -> None:
-    for row in range(LANES // 2):
-        upper, lower = load(source, row * LANES), load(source, (row + LANES // 2) * LANES)
-        store(target, 2 * row * LANES, _zip_low(upper, lower))
-        store(target, (2 * row + 1) * LANES, _zip_high(upper, lower))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from o3d_neuralpcc.coding.lattice_search import spread_sample
+from o3d_neuralpcc.coding.lattice_search import middle_and_extent, spread_sample
 from o3d_neuralpcc.coding.wire import Reader, Writer
 
 EXTENT_BITS = 18
@@ -24,13 +24,8 @@ class Space:
 
     @staticmethod
     def around(positions: np.ndarray) -> "Space":
-        """A few stray points do not count, or they would shrink all the others to one cell."""
-        sample = np.sort(_floats(spread_sample(positions, 1024)).clip(-1e30, 1e30), axis=0)
-        if len(sample) == 0:
-            return Space(0, (0, 0, 0))
-        trimmed, middle = len(sample) // 50, sample[len(sample) // 2]
-        extent = max(float((sample[-1 - trimmed] - sample[trimmed]).max()), float(np.abs(middle).max()) * 2**-40)
-        exponent = EXTENT_BITS - math.frexp(extent)[1]
+        middle, extent = middle_and_extent(_floats(spread_sample(positions, 1024)))
+        exponent = EXTENT_BITS - math.frexp(max(extent, float(np.abs(middle).max()) * 2**-40))[1]
         return Space(exponent, tuple(round(math.ldexp(value, exponent - _CENTRE_BITS)) for value in middle))
 
     @staticmethod

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from neuralpcc_nerf.space import Cells
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import float64, inline, int32, int64, kernel, uint64
+from o3d_neuralpcc.coding.products import aligned_rows
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.coding.vectors import LANES, store_each
 
@@ -72,7 +73,7 @@ def build_tree(cells: Cells, workers: Workers) -> Tree:
     count = len(cells)
     points = np.empty((count, 4), np.int32)
     points[:, :3], points[:, 3] = cells, np.arange(count)
-    records, spans = _blank_records(2 * count - 1), np.empty((2 * count - 1, 2), np.int32)
+    records, spans = aligned_rows(2 * count - 1, LANES, np.float32), np.empty((2 * count - 1, 2), np.int32)
     split_of, split_nodes = np.full(2 * count - 1, NO_SPLIT, np.int32), np.empty(count - 1, np.int32)
     spans[0], nodes, levels, done = (0, count), np.zeros(1, np.int32), list[Level](), 0
     leaves, axes = np.empty(count, np.int32), np.empty(2 * count - 1, np.uint8)
@@ -83,12 +84,6 @@ def build_tree(cells: Cells, workers: Workers) -> Tree:
         levels.append(Level(splitting, bounds))
         nodes, done = (2 * split_of[splitting, None] + np.array([1, 2], np.int32)).ravel(), int(bounds[-1])
     return Tree(records, split_of, split_nodes, axes, points, spans, leaves, levels[:-1])
-
-
-def _blank_records(count: int) -> Records:
-    """Each on a cache line of its own."""
-    items = np.zeros((count + 1) * LANES, np.float32)
-    return items[-items.ctypes.data // items.itemsize % LANES :][: count * LANES].reshape(count, LANES)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from neuralpcc_predictive import kriging, taps
 from neuralpcc_predictive.kriging import TERMS
-from neuralpcc_predictive.lanes import LARGEST, dot, get, get_three, put, put_each, transpose, within, zeros
+from neuralpcc_predictive.lanes import LARGEST, dot, get, get_three, put, put_each, within, zeros
 from neuralpcc_predictive.learner import Singles
 from neuralpcc_predictive.nearest import NEIGHBOURS
 from neuralpcc_predictive.patches import (
@@ -31,6 +31,7 @@ from o3d_neuralpcc.coding import mixture
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import float32, inline, kernel, uint64
 from o3d_neuralpcc.coding.mixture import CURVES
+from o3d_neuralpcc.coding.squares import transpose
 from o3d_neuralpcc.coding.vectors import LANES, Vector, convert, magnitude, maximum, minimum, sqrt, where
 
 # Where each run of features starts.

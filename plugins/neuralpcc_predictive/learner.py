@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neuralpcc_predictive.lanes import transpose
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import float32, inline, kernel, uint64
 from o3d_neuralpcc.coding.mixture import CURVES, OUTPUTS
 from o3d_neuralpcc.coding.products import aligned, aligned_rows
+from o3d_neuralpcc.coding.squares import transpose
 from o3d_neuralpcc.coding.vectors import LANE_NUMBERS, LANES, load, maximum, minimum, spread, sqrt, store, where
 
 HIDDEN = 2 * LANES

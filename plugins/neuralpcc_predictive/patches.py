@@ -16,7 +16,6 @@ from neuralpcc_predictive.lanes import (
     put,
     put_each,
     times,
-    transpose,
     within,
     within_three,
     zeros,
@@ -28,6 +27,7 @@ from neuralpcc_predictive.taps import KEPT_SLOTS, TAPS
 from o3d_neuralpcc.coding.borrow import borrow
 from o3d_neuralpcc.coding.jit import float32, inline, kernel, uint64
 from o3d_neuralpcc.coding.products import aligned_rows
+from o3d_neuralpcc.coding.squares import transpose
 from o3d_neuralpcc.coding.vectors import LANES, Vector, magnitude, sqrt
 
 PATCH_FEATURES = 4 * LANES

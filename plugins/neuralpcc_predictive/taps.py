@@ -3,11 +3,12 @@
 Each point takes the mean of its neighbours' taps, and hands them on after one step of normalised least mean squares.
 """
 
-from neuralpcc_predictive.lanes import get, put, transpose, within, zeros
+from neuralpcc_predictive.lanes import get, put, within, zeros
 from neuralpcc_predictive.learner import Singles
 from neuralpcc_predictive.nearest import Slots
 from neuralpcc_predictive.strand import MOST_CHANNELS
 from o3d_neuralpcc.coding.jit import inline, uint64
+from o3d_neuralpcc.coding.squares import transpose
 from o3d_neuralpcc.coding.vectors import LANES, Vector
 
 TAPS = LANES

@@ -8,7 +8,7 @@ import numpy as np
 
 from neuralpcc_predictive.neighbours import ROW_BITS, ROW_MASK, Cells
 from o3d_neuralpcc.coding.jit import float64, inline, int64, kernel
-from o3d_neuralpcc.coding.lattice_search import spread_sample
+from o3d_neuralpcc.coding.lattice_search import middle_and_extent, spread_sample
 from o3d_neuralpcc.coding.wire import Reader, Writer
 
 PIXEL_SHIFT, MOST_PIXELS = 15, 2**14
@@ -40,12 +40,9 @@ class View:
     @staticmethod
     def fitted(kind: Kind, positions: np.ndarray) -> "View":
         """With the origin and the power of two that take most of the positions to cells that an int32 holds."""
-        sample = np.sort(spread_sample(_projected(_floats(spread_sample(positions, 512)), int(kind)), 512), axis=0)
-        if len(sample) == 0:
-            return View(kind)
-        with np.errstate(all="ignore"):
-            x, y, z = np.nan_to_num(sample[len(sample) // 2].astype(np.float32)).tolist()
-            extent = float(np.nan_to_num(sample[len(sample) * 49 // 50] - sample[len(sample) // 50]).max())
+        places = _projected(_floats(spread_sample(positions, 512)), int(kind))
+        middle, extent = middle_and_extent(spread_sample(places, 512))
+        x, y, z = middle.astype(np.float32).tolist()
         return View(kind, (x, y, z), _limited(_SPACE_BITS - math.frexp(extent)[1]))
 
     @staticmethod
