@@ -152,6 +152,11 @@ def test_colours_of_different_depths_are_the_same_colours(cloud, dtype, white):
     assert not changed(npcc.compare(cloud, with_fields(cloud, colors=colors)[::-1]))
 
 
+def test_a_colour_that_overshoots_white_is_of_no_other_depth():
+    a, b = (npcc.Cloud(np.eye(3), {"colors": np.eye(3, dtype=np.uint16) * level}) for level in (255, 256))
+    assert npcc.compare(a, b).fields["colors"].worst == 1
+
+
 def test_fields_that_cannot_be_compared_are_named(cloud):
     other = with_fields(cloud, label=np.zeros(900), range=np.zeros((900, 2)), new=np.zeros(900))
     other.attributes["time"] = other.attributes["time"][:, None]

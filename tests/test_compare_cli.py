@@ -89,7 +89,7 @@ def test_an_error_names_the_file_that_has_it(run, line):
     assert (code, output.startswith("neuralpcc: error: cut.ply: ")) == (1, True)
 
 
-@pytest.mark.parametrize(("frame", "millimetres"), [("000001", 16), ("000002", 512), ("000015", 64), ("000076", 4)])
+@pytest.mark.parametrize(("frame", "millimetres"), [("000001", 16), ("000027", 512), ("000015", 64), ("000076", 4)])
 def test_d1_and_d2_are_the_published_ones_on_the_authors_grid(corpus, frame, millimetres):
     name = f"kitti/test/{frame}.bin"
     with (corpus / "peers.tsv").open() as file:

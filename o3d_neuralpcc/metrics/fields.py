@@ -12,6 +12,8 @@ from o3d_neuralpcc.options import COLORS
 Rows = np.ndarray | slice
 
 _BYTE_WHITE, _WORD_WHITE = 255, 65535
+_MOST_BRIGHTENING = 16
+"""Colours whose brightest values are within this factor have one white, though one side may overshoot it."""
 _BELOW_FLOAT64 = 2**11 - 1
 """The bits of a 64-bit integer that float64 may lack."""
 
@@ -88,18 +90,18 @@ def _in_two_parts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
 
 def _colors(a: np.ndarray, b: np.ndarray) -> Field:
     """As they are if white is the same in both, and otherwise from 0 to 255."""
-    whites = _white(a), _white(b)
-    if whites[0] == whites[1]:
+    brightest = [float(side.max(where=np.isfinite(side), initial=0)) for side in (a, b)]
+    whites = [*map(_white, (a, b), brightest)]
+    if whites[0] == whites[1] or max(brightest) < _MOST_BRIGHTENING * min(brightest):
         return Field(COLORS, a, b, whites[0])
     return Field(COLORS, _levels(a, whites[0]), _levels(b, whites[1]), _BYTE_WHITE)
 
 
-def _white(colors: np.ndarray) -> int:
-    """Many files use 8 of their 16 bits. A lossy codec may pass white a little."""
-    brightest = float(colors.max(where=np.isfinite(colors), initial=0))
-    if colors.dtype.kind == "f" and brightest < 2:
+def _white(colors: np.ndarray, brightest: float) -> int:
+    """Many files use 8 of their 16 bits."""
+    if colors.dtype.kind == "f" and brightest < 2:  # averaging can leave a float just over 1
         return 1
-    return _BYTE_WHITE if brightest < 2 * _BYTE_WHITE else _WORD_WHITE
+    return _BYTE_WHITE if brightest <= _BYTE_WHITE else _WORD_WHITE
 
 
 def _levels(colors: np.ndarray, white: int) -> np.ndarray:

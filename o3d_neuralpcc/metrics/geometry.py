@@ -71,7 +71,7 @@ class Geometries:
         estimate_missing(self.a, normals)
         forth, back = self.nearest
         d2_mse = max(
-            _plane_mse(self.a, self.b, forth, transferred(normals, forth, back, are_oriented=bool(is_given.all()))),
+            _plane_mse(self.a, self.b, forth, transferred(normals, forth, back)),
             _plane_mse(self.b, self.a, back, normals),
         )
         return GeometryScores(

@@ -19,20 +19,20 @@ def given_normals(sites: Sites, normals: np.ndarray | None) -> np.ndarray:
 
 
 def estimate_missing(sites: Sites, normals: np.ndarray) -> None:
-    """Replace zeros by the direction in which a site's neighbours spread least."""
+    """Replace zeros by the direction in which a site's neighbours spread least, facing the origin as a scan's do."""
     for block in sites.blocks():
         block = block[~normals[block].any(axis=1)]
         offsets = sites.points[sites.search(sites.points[block], NEIGHBOURS)[1]]
         offsets -= offsets.mean(axis=1, keepdims=True)
-        normals[block] = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][:, :, 0]
+        thinnest = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][:, :, 0]
+        faces_away = (thinnest * sites.points[block]).sum(axis=1, keepdims=True) > 0
+        normals[block] = np.where(faces_away, -thinnest, thinnest)
 
 
-def transferred(normals: np.ndarray, forth: Nearest, back: Nearest, are_oriented: bool) -> np.ndarray:
+def transferred(normals: np.ndarray, forth: Nearest, back: Nearest) -> np.ndarray:
     """For each site of B, the mean normal of the sites of A that it is nearest to, or else of those nearest to it."""
     is_reached = np.zeros(len(back.sites), bool)
     is_reached[forth.links[1]] = True
     givers, takers = np.hstack([forth.links, back.links[::-1, ~is_reached[back.links[0]]]])
-    shares = normals[givers]
-    if not are_oriented:  # opposite signs would cancel, and hide the error
-        shares[np.einsum("ij,ij->i", shares, normals[back.sites[takers]]) < 0] *= -1
-    return np.column_stack([np.bincount(takers, column) for column in shares.T]) / np.bincount(takers)[:, None]
+    sums = np.column_stack([np.bincount(takers, column[givers]) for column in normals.T])
+    return sums / np.bincount(takers)[:, None]
