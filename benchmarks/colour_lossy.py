@@ -11,13 +11,14 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import tmc3
-from colour_metrics import Scorer, bd_rate, psnr, psnrs, quality_at, view
+from colour_metrics import Scorer, bd_rate, psnrs, quality_at, view
 from corpus import CORPUS
 
 import o3d_neuralpcc as npcc
 from neuralpcc_nerf import SoftmaxNerf
 from neuralpcc_nerf.table import SAMPLE_ROWS, fit_table, table_error
 from o3d_neuralpcc.coding.lattice_search import spread_sample
+from o3d_neuralpcc.metrics import psnr
 from o3d_neuralpcc.simulate import simulate_surface
 
 TEST, IMAGES = CORPUS / "colour" / "test", Path(__file__).resolve().parents[1] / "docs" / "images"

@@ -1,25 +1,23 @@
 """Measures of lossy 8-bit colour on exact, voxelised geometry."""
 
+from dataclasses import astuple
+
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.spatial import cKDTree
 from skimage.metrics import structural_similarity
 
-from neuralpcc_nerf.colours import TO_LUMA
+from o3d_neuralpcc.luma import TO_LUMA
+from o3d_neuralpcc.metrics import color_psnr
 
 LEVELS_A_VOXEL = 8
 """In the Chamfer distance, so many levels of a colour's channel count as one voxel."""
 _CHAMFER_POINTS = 50_000
 
 
-def psnr(mean_square):
-    return 10 * np.log10(255**2 / mean_square)
-
-
 def psnrs(source, decoded):
-    """Of Y, U and V (BT.709), and of RGB."""
-    errors = decoded.astype(np.float64) - source
-    return psnr(np.append(np.square(errors @ TO_LUMA.T).mean(axis=0), np.square(errors).mean()))
+    """Of Y, U, V and RGB."""
+    return astuple(color_psnr(source, decoded))
 
 
 def bd_rate(anchor, curve):

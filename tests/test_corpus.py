@@ -144,7 +144,7 @@ def test_the_papers_shape_runs_the_authors_checkpoint(corpus, tmp_path):
     assert 8 * len(data) / len(cells) == pytest.approx(peer_bits(corpus, path, "RENO", "16 mm"), rel=0.01)
 
 
-@pytest.mark.parametrize(("effort", "mean", "worst"), [("normal", 0.717, 0.87), ("fast", 0.775, 0.91)])
+@pytest.mark.parametrize(("effort", "mean", "worst"), [("normal", 0.69, 0.85), ("fast", 0.775, 0.91)])
 def test_surveys_are_smaller_than_laz(corpus, effort, mean, worst):
     shares = []
     for path in corpus.glob("las/test/*.laz"):

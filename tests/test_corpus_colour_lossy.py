@@ -6,6 +6,7 @@ import pytest
 import o3d_neuralpcc as npcc
 from neuralpcc_nerf.table import SAMPLE_ROWS, fit_table, table_error
 from o3d_neuralpcc.coding.lattice_search import spread_sample
+from o3d_neuralpcc.metrics import color_psnr, psnr
 
 LONGDRESS, LOOT = "colour/test/longdress_vox10_1300.npz", "colour/test/loot_vox10_1200.npz"
 
@@ -15,8 +16,7 @@ def colour_bytes(data):
 
 
 def luma_psnr(found, expected):
-    errors = (found.attributes["colors"].astype(np.float64) - expected.attributes["colors"]) @ [0.2126, 0.7152, 0.0722]
-    return 10 * np.log10(255**2 / np.square(errors).mean())
+    return color_psnr(expected.attributes["colors"], found.attributes["colors"]).y
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_the_table_is_within_reach_of_the_papers(corpus, name, paper):
     colours = npcc.read(corpus / name).attributes["colors"].astype(np.float32)
     for size, figure in paper.items():
         error = table_error(colours, fit_table(spread_sample(colours, SAMPLE_ROWS), size))
-        assert 10 * np.log10(255**2 / error) > figure - 0.4
+        assert psnr(error) > figure - 0.4
 
 
 @pytest.mark.parametrize(

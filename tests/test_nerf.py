@@ -11,6 +11,7 @@ import o3d_neuralpcc as npcc
 from conftest import assert_identical, round_trip
 from neuralpcc_nerf import SoftmaxNerf
 from o3d_neuralpcc.cli import main
+from o3d_neuralpcc.metrics import color_psnr
 from o3d_neuralpcc.simulate import simulate_surface
 
 pytest.importorskip("torch")
@@ -25,8 +26,7 @@ def surface():
 
 
 def psnr(found, expected, white=255):
-    errors = found.attributes["colors"].astype(np.float64) - expected.attributes["colors"]
-    return 10 * np.log10(white**2 / np.square(errors).mean())
+    return color_psnr(expected.attributes["colors"], found.attributes["colors"], white).rgb
 
 
 def coded(cloud, codec=None, **options):

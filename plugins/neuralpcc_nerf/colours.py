@@ -8,17 +8,13 @@ from numpy.typing import NDArray
 from o3d_neuralpcc.coding.jit import float32, kernel
 from o3d_neuralpcc.coding.wire import Reader, Writer
 from o3d_neuralpcc.errors import OptionError
+from o3d_neuralpcc.luma import BLUE, GREEN, RED, TO_LUMA
 
-_RED, _GREEN, _BLUE = 0.2126, 0.7152, 0.0722
-TO_LUMA = (
-    np.array([[_RED, _GREEN, _BLUE], [-_RED, -_GREEN, 1 - _BLUE], [1 - _RED, -_GREEN, -_BLUE]])
-    / np.c_[[1, 2 - 2 * _BLUE, 2 - 2 * _RED]]
-)
 _FROM_LUMA = np.array(
     [
-        [1, 0, 2 - 2 * _RED],
-        [1, -_BLUE * (2 - 2 * _BLUE) / _GREEN, -_RED * (2 - 2 * _RED) / _GREEN],
-        [1, 2 - 2 * _BLUE, 0],
+        [1, 0, 2 - 2 * RED],
+        [1, -BLUE * (2 - 2 * BLUE) / GREEN, -RED * (2 - 2 * RED) / GREEN],
+        [1, 2 - 2 * BLUE, 0],
     ]
 )
 _MOST_BITS = 16

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuralpcc_nerf.bands import Bands
-from neuralpcc_nerf.colours import TO_LUMA, Colours, mixed
+from neuralpcc_nerf.colours import Colours, mixed
 from neuralpcc_nerf.fourier import fourier_features, frequency_matrix
 from neuralpcc_nerf.group import Group
 from neuralpcc_nerf.space import Cells
@@ -36,6 +36,7 @@ from o3d_neuralpcc.coding.vectors import (
     where,
 )
 from o3d_neuralpcc.errors import DamagedFileError, Error
+from o3d_neuralpcc.luma import TO_LUMA
 
 CORRECTIONS, OWN_ODDS, SHARPNESS = 0, 3, 4  # in the vector of outputs after the table's
 OWN_LEAD = 10.0

@@ -6,7 +6,7 @@ place, as a frame is after motion compensation. So training needs no sequences.
 
 import numpy as np
 
-from neuralpcc_nerf.colours import TO_LUMA, Colours, Depth, mixed
+from neuralpcc_nerf.colours import Colours, Depth, mixed
 from neuralpcc_nerf.features import SIZE
 from neuralpcc_nerf.latents import Latents
 from neuralpcc_nerf.neighbours import nearest_nodes
@@ -19,6 +19,7 @@ from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.layers import Chain
 from o3d_neuralpcc.coding.threads import Workers
 from o3d_neuralpcc.errors import OptionError, naming
+from o3d_neuralpcc.luma import TO_LUMA
 from o3d_neuralpcc.training.pool import Tables
 
 DRAWN_ROWS = 12288
