@@ -190,6 +190,18 @@ def test_what_ply_cannot_hold_needs_drop(name, cloud):
     assert np.array_equal(read(written(cloud, drop=[name])).positions, POINTS)
 
 
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\n\n"])
+def test_many_rows_of_long_decimals_are_exact_and_a_late_fault_is_located(line_end):
+    cloud = npcc.Cloud(np.random.default_rng(0).random((20_000, 3)) + 1 / 3, {"label": np.zeros(20_000, np.uint8)})
+    npcc.write(file := io.BytesIO(), cloud, format="ply", ascii=True)
+    header, end, body = file.getvalue().partition(b"end_header\n")
+    data = header + end + body.replace(b"\n", line_end)
+    found = npcc.read(data)
+    assert np.array_equal(found.positions, cloud.positions) and found.attributes["label"].dtype == np.uint8
+    with pytest.raises(npcc.DamagedFileError, match=r"vertex 19999.*label is 0\.5"):
+        npcc.read(data.rstrip() + b".5")
+
+
 def test_a_cut_binary_file_gives_both_sizes():
     data = written(npcc.Cloud(POINTS))
     with pytest.raises(npcc.DamagedFileError, match=f"expected {len(data)} bytes, found {len(data) - 12}"):

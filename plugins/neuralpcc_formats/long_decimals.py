@@ -1,7 +1,6 @@
 """Reads doubles that are written in full. NumPy's parser takes three times as long on more than 15 digits."""
 
 import re
-from collections.abc import Sequence
 
 import fastnumbers
 import numpy as np
@@ -14,16 +13,15 @@ def has_long_decimals(line: str) -> bool:
     return _LONG.search(line) is not None
 
 
-def read_long_decimals(lines: Sequence[str], width: int, separator: str | None = None) -> np.ndarray | None:
+def read_long_decimals(text: str, width: int, separator: str | None = None) -> np.ndarray | None:
     """A float64 table, or None unless every line is `width` plain numbers."""
-    gap = separator or " "
-    text = f"{gap}{_ROW_END}{gap}".join([*lines, ""]).removesuffix(gap)
-    words = text.split(separator)
-    is_even = len(words) == len(lines) * (width + 1) and words[width :: width + 1].count(_ROW_END) == len(lines)
+    gap, rows = separator or " ", text.count("\n") + 1
+    words = text.replace("\n", f"{gap}{_ROW_END}{gap}").split(separator)
+    is_even = len(words) + 1 == rows * (width + 1) and words[width :: width + 1].count(_ROW_END) == rows - 1
     if not (is_even and text.isascii()):
         return None
     del words[width :: width + 1]
     try:
-        return fastnumbers.try_array(words, dtype=np.float64).reshape(len(lines), width)
+        return fastnumbers.try_array(words, dtype=np.float64).reshape(rows, width)
     except ValueError:
         return None

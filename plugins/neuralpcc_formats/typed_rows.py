@@ -16,6 +16,7 @@ from o3d_neuralpcc.errors import DamagedFileError
 # Older releases read "1.5" as the integer 1.
 LOADTXT_IS_STRICT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
 LINES_AT_ONCE = 2**11
+BLOCK_BYTES = 2**18
 
 Declaration = tuple[str, np.dtype, tuple[int, ...]]
 """A column's name and dtype, and the shape of its values in one row."""
@@ -33,6 +34,8 @@ def read_table(
     if first := re.compile(rb"[!-~][^\r\n]*").search(data, offset):
         (stream := io.BytesIO(data)).seek(offset)
         if columns := _read_literals(stream, first[0], count, declarations):
+            return columns
+        if columns := _read_blocks(data, offset, count, declarations):
             return columns
     with naming_the_line(data, offset, 0, kind):
         return read_columns(filled_lines(data, offset, count), declarations)
@@ -59,16 +62,41 @@ def read_columns(lines: list[bytes], declarations: Sequence[Declaration]) -> lis
     if lines and (columns := _read_literals(lines, lines[0], len(lines), declarations)):
         return columns
 
-    sizes = [math.prod(shape) for _, _, shape in declarations]
+    width = _width(declarations)
     numbers, counts = numbers_of(lines)
-    check_counts(counts != sum(sizes), np.full(len(lines), sum(sizes)), counts)
-    table, first, columns = numbers.reshape(len(lines), sum(sizes)), 0, []
-    for (name, dtype, shape), size in zip(declarations, sizes, strict=True):
-        place = slice(first, first + size)
-        values = _long_integers(lines, place, dtype) if dtype.kind != "f" and dtype.itemsize == 8 else None
-        columns.append((cast(table[:, place], dtype, name) if values is None else values).reshape(len(lines), *shape))
-        first += size
+    check_counts(counts != width, np.full(len(lines), width), counts)
+    return _typed_columns(numbers.reshape(len(lines), width), declarations, lines)
+
+
+def _width(declarations: Sequence[Declaration]) -> int:
+    return sum(math.prod(shape) for _, _, shape in declarations)
+
+
+def _typed_columns(table: np.ndarray, declarations: Sequence[Declaration], lines: list[bytes]) -> list[np.ndarray]:
+    """Without the `lines`, an integer that float64 may have rounded makes a bad row."""
+    first, columns = 0, []
+    for name, dtype, shape in declarations:
+        place = slice(first, first + math.prod(shape))
+        values = _long_integers(lines, place, dtype) if lines and dtype.kind != "f" and dtype.itemsize == 8 else None
+        columns.append((cast(table[:, place], dtype, name) if values is None else values).reshape(len(table), *shape))
+        first = place.stop
     return columns
+
+
+def _read_blocks(data: bytes, offset: int, count: int, declarations: Sequence[Declaration]) -> list[np.ndarray] | None:
+    """The quick way for long decimals. It makes no list of lines, which would take several times the file's size."""
+    width, parts = _width(declarations), []
+    while offset < len(data):
+        end = data.find(b"\n", offset + BLOCK_BYTES) + 1 or len(data)
+        if (table := read_long_decimals(data[offset:end].strip().decode("latin-1"), width)) is None:
+            return None
+        try:
+            parts.append(list(map(np.ascontiguousarray, _typed_columns(table, declarations, []))))
+        except _BadRow:
+            return None
+        offset = end
+    columns = list(map(np.concatenate, zip(*parts, strict=True)))
+    return columns if columns and len(columns[0]) == count else None
 
 
 def _read_literals(
@@ -117,7 +145,7 @@ def _even_table(lines: list[bytes]) -> np.ndarray | None:
     """None if the lines differ in length, or hold a bad word, which the slow way locates."""
     if has_long_decimals(first := lines[0].decode("latin-1")):
         runs = (b"\n".join(lines[at : at + LINES_AT_ONCE]) for at in range(0, len(lines), LINES_AT_ONCE))
-        parts = [read_long_decimals(run.decode("latin-1").split("\n"), len(first.split())) for run in runs]
+        parts = [read_long_decimals(run.decode("latin-1"), len(first.split())) for run in runs]
         read = [part for part in parts if part is not None]
         return np.concatenate(read) if len(read) == len(parts) else None
     try:

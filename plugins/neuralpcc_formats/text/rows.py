@@ -69,7 +69,7 @@ class Rows:
                 return None
             lines = text.replace(",", ".").split("\n")
         if not dialect.verbatim and has_long_decimals(lines[0]):
-            table = read_long_decimals(lines, len(dialect.labels), dialect.separator)
+            table = read_long_decimals("\n".join(lines), len(dialect.labels), dialect.separator)
             if table is not None:
                 return table.view(layout)[:, 0]
         try:
