@@ -1,6 +1,6 @@
 """Chooses a file's format, and fits a cloud to one that a plugin provides."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import BinaryIO
 
 from o3d_neuralpcc.cloud import Cloud, Lattice
@@ -46,9 +46,17 @@ def fitted_to(format: FileFormat, name: str, cloud: Cloud, options: Options) -> 
     if options.precision is not None or options.merge:
         cloud = _reduced(cloud, options, format)
     losses = format.losses(cloud, name, **options.extra)
-    options.allow_loss({key: why for key, why in losses.items() if not is_filler(cloud, key)})
-    attributes = {field: values for field, values in cloud.attributes.items() if field not in losses}
-    metadata = {key: value for key, value in cloud.metadata.items() if key not in losses}
+    kept_fields = kept_keys = set[str]()
+    if twins := losses.keys() & cloud.attributes.keys() & cloud.metadata.keys():  # a name does not say which is lost
+        kept_fields = twins - format.losses(_without(cloud, (), twins), name, **options.extra).keys()
+        kept_keys = twins - format.losses(_without(cloud, twins, ()), name, **options.extra).keys()
+    options.allow_loss({key: why for key, why in losses.items() if key in twins or not is_filler(cloud, key)})
+    return _without(cloud, losses.keys() - kept_fields, losses.keys() - kept_keys)
+
+
+def _without(cloud: Cloud, fields: Collection[str], keys: Collection[str]) -> Cloud:
+    attributes = {field: values for field, values in cloud.attributes.items() if field not in fields}
+    metadata = {key: value for key, value in cloud.metadata.items() if key not in keys}
     return Cloud(cloud.positions, attributes, cloud.lattice, metadata)
 
 

@@ -59,3 +59,18 @@ def test_extra_bytes_named_colors_keep_their_name(corpus, tmp_path, name, format
     source, target = corpus / "formats/las" / name, tmp_path / f"cloud.{format}"
     npcc.convert(source, target, verify=True)
     assert np.array_equal(npcc.read(target).attributes["Colors"], npcc.read(source).attributes["Colors"])
+
+
+@pytest.mark.parametrize("format", ["ply", "csv", "npy", "las"])
+def test_dropping_metadata_keeps_an_attribute_of_its_name(tmp_path, format):
+    cloud = npcc.Cloud(np.eye(3), {"width": np.int32([4, 5, 6])}, metadata={"width": 1, "height": 3})
+    source, target = io.BytesIO(written(cloud, "reno")), tmp_path / f"cloud.{format}"
+    npcc.convert(source, target, drop=["width", "height"], verify=True)
+    assert npcc.read(target).attributes["width"].tolist() == [4, 5, 6]
+
+
+def test_dropping_an_attribute_keeps_metadata_of_its_name(tmp_path):
+    cloud = npcc.Cloud(np.eye(3), {"faces": np.array(["a", "b", "c"])}, metadata={"faces": np.array([[0, 1, 2]])})
+    npcc.write(path := tmp_path / "mesh.ply", cloud, drop=["faces"])
+    found = npcc.read(path)
+    assert (found.attributes, found.metadata["faces"].tolist()) == ({}, [[0, 1, 2]])
