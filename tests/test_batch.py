@@ -271,6 +271,13 @@ def test_a_worker_that_dies_costs_at_most_its_file():
     assert list(contents("out")) == ["a.npy", "once.npy", "z.npy"]
 
 
+def test_a_worker_runs_no_script_of_the_working_folder(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(filter(None, sys.path)))
+    fill("in", "a.ply")
+    Path("signal.py").write_text("raise SystemExit(3)")
+    assert len(npcc.convert_folder("in", "out", to="npy").converted) == 1
+
+
 @pytest.mark.parametrize("stop", ["Ctrl-C", "kill"])
 def test_a_stopped_run_leaves_no_worker_and_is_resumed(run, stop):
     fill("in", "a.ply", "z.ply", b="hang-once pid")

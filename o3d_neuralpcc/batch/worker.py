@@ -18,11 +18,13 @@ from dataclasses import replace
 from o3d_neuralpcc.batch.task import Answer, Task, perform
 from o3d_neuralpcc.errors import Error
 
+# The search path comes first, since `-c` would import from the working folder.
 # Ctrl-C reaches every process of the terminal, and is the parent's to act on.
 _PROGRAM = f"""
-import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
+import sys
 sys.path[:] = sys.argv[1:]
+import signal
+signal.signal(signal.SIGINT, signal.SIG_IGN)
 from {__name__} import serve
 serve()
 """
