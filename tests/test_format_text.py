@@ -55,6 +55,7 @@ def test_a_table_reads_the_same_however_it_is_saved(header, dressing):
         "".join(f",{line},\n" for line in (HEADER + ROWS).splitlines()),
         "".join(f",{line},\n" for line in ROWS.splitlines()),
         "Easting,Northing,Height [m],Intensity\nm,m,m,dB\n" + ROWS,
+        "POINT_X,POINT_Y,POINT_Z,Intensity\n" + ROWS,
         "X (m) Y (m) Z (m) intensity\n" + ROWS.replace(",", " "),
         "# columns: x y z intensity\n" + ROWS,
         ROWS.replace(",", " ").replace("\n", " # checked\n"),
@@ -103,8 +104,64 @@ def test_a_flat_file_gets_z_zero(text):
     assert read(text).positions.tolist() == [[1, 2, 0], [3, 4, 0]]
 
 
-def test_a_first_row_of_missing_values_is_a_row():
-    assert np.isnan(read("x,y,z\nNA,NA,NA\n1,2,3\n").positions[:, 0]).tolist() == [True, False]
+@pytest.mark.parametrize("separator", ", \t")
+def test_a_first_row_of_missing_values_is_a_row(separator):
+    cloud = read("x,y,z\nNA,NA,NA\n1,2,3\n".replace(",", separator))
+    assert np.isnan(cloud.positions[:, 0]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_rows_that_are_mostly_words_are_no_titles(count):
+    cloud = read("CP1,1.5,2.5,3.5,nail,set,ok\n" * count, names="id,x,y,z,a,b,c")
+    assert cloud.positions.tolist() == [[1.5, 2.5, 3.5]] * count
+
+
+def test_a_first_row_with_only_a_name_is_a_row():
+    assert read("name,x,y,z\noak,,,\nash,1,2,3\n").attributes["name"].tolist() == ["oak", "ash"]
+    assert len(read("name,x,y,z\n,m,m,m\nash,1,2,3\n")) == 1
+
+
+def test_names_do_not_make_an_unreadable_file_empty():
+    with pytest.raises(npcc.FormatError, match="set encoding"):
+        read(ROWS.encode("utf-16"), names="x,y,z,a")
+
+
+def test_titles_are_kept_and_one_that_may_be_a_point_warns():
+    with pytest.warns(UserWarning, match="line 2 is taken for a title"):
+        cloud = read("# EPSG:25832\nOrigin 1.5 2.5 3.5\n1 2 3\n", "xyz")
+    assert round_trip(cloud, geometry="plain").metadata["xyz"]["titles"] == ["# EPSG:25832", "Origin 1.5 2.5 3.5"]
+
+
+def test_tabs_keep_empty_cells_and_spaces_in_place():
+    cloud = read("1\t2\t3\t4\t\n1\t2\t3\t\t5\n", "txt")
+    np.testing.assert_array_equal(list(cloud.attributes.values()), [[4, np.nan], [np.nan, 5]])
+    np.testing.assert_array_equal(read("1\t\t3\n4\t5\t6\n", "txt").positions, [[1, np.nan, 3], [4, 5, 6]])
+    assert read("1\t2\t3\told ash\n4\t5\t6\toak\n", "txt").attributes["column_3"].tolist() == ["old ash", "oak"]
+    assert read("1\t\t2\t3\n40\t5\t6\n", "xyz").positions.tolist() == [[1, 2, 3], [40, 5, 6]]
+
+
+def test_a_coordinate_that_is_empty_at_first_needs_names():
+    text = "1,2,,4\n" * 40 + "1,2,3,4\n"
+    with pytest.raises(npcc.FormatError, match=r"column 3 is empty at first.*names="):
+        read(text)
+    assert read(text, names="x,y,z,a").positions[-1].tolist() == [1, 2, 3]
+
+
+def test_codes_may_mix_numbers_and_words():
+    text = "x,y,z,code\n1.0,2.0,3.0,007\n4.0,5.0,6.0,TREE\n"
+    with pytest.warns(UserWarning, match="line 3 has 'TREE', so 'code' is read as text"):
+        cloud = read(text)
+    assert (cloud.attributes["code"].tolist(), written(cloud)) == (["007", "TREE"], text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1,1.5,2.5,3.5\n2,4.5,5.5,6.5\n", "A,1.5,2.5,3.5\nB,4.5,5.5,6.5\n", ",0,1,2\n0,1.5,2.5,3.5\n1,4.5,5.5,6.5\n"],
+)
+def test_ids_and_the_numbering_of_pandas_are_not_taken_for_coordinates(text):
+    with pytest.raises(npcc.FormatError, match="names="):
+        read(text)
+    assert read(text, names="id,x,y,z").positions.tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
 
 
 def test_a_pts_file_may_have_several_scans():
@@ -161,6 +218,8 @@ def test_odd_lines_far_into_a_file(monkeypatch):
         ("xyz", f"{1 / 3} 2 3\n4 5 6\n7 8\n9 1 2 3\n", "line 3: expected 3 values, found 2"),
         ("xyz", f"{1 / 3} 2 3\n4 5_0 6\n", "line 2: .*found '5_0'"),
         ("xyz", ("1 " * 50 + "\n") * 3, "save it transposed"),
+        ("csv", "0,1,2\n1.5,2.5,3.5\n", "line 1 seems a header"),
+        ("asc", "ncols 3\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 5\n1 2 3\n", "Esri ASCII grid"),
         ("xyz", "1\n2\n", "no coordinates"),
         ("txt", "Dear reader\n", "no coordinates"),
         ("txt", ROWS.encode("utf-16"), "set encoding"),

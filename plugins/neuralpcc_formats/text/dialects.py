@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 from neuralpcc_formats.checks import require_unique, seems_transposed
 from neuralpcc_formats.columns import numbered_columns
-from neuralpcc_formats.text.cells import DECIMAL_MARKS, count_numbers, is_comment, is_missing, is_number, split
+from neuralpcc_formats.text.cells import DECIMAL_MARKS, INTEGER, count_numbers, is_comment, is_missing, is_number, split
 from neuralpcc_formats.text.kinds import XYZ, Kind
 from neuralpcc_formats.text.labels import find_axes, split_labels
-from neuralpcc_formats.text.opening import Opening
+from neuralpcc_formats.text.opening import Opening, is_numbering
 from neuralpcc_formats.text.rows import Dialect, stated_count
 from o3d_neuralpcc.errors import FormatError, OptionError
 
@@ -17,6 +17,7 @@ NAMING_ADVICE = "name the columns, as in names='id,x,y,z'"
 def find_dialect(
     kind: Kind, opening: Opening, lines: list[str], names: str | Sequence[str] | None, decimal: str | None
 ) -> Dialect:
+    _require_rows(kind, opening)
     if names is None and opening.labels:
         labels = opening.labels + [""] * sum(
             not _cells(opening, at) for at in range(len(opening.labels), opening.width)
@@ -24,8 +25,8 @@ def find_dialect(
         labels = [label or (_numbered(at) if _cells(opening, at) else "") for at, label in enumerate(labels)]
     else:
         used = [index for index in range(opening.width) if _cells(opening, index)]
-        chosen = _implied_names(kind, opening, len(used)) if names is None else _given_names(names, len(used))
-        by_index = dict(zip(used, chosen, strict=False))
+        chosen = _implied_names(kind, opening, used) if names is None else _given_names(names, len(used), opening.width)
+        by_index = dict(zip(used if len(chosen) == len(used) else range(opening.width), chosen, strict=False))
         labels = [by_index.get(index, "") for index in range(opening.width)] or chosen
     require_unique("column", filter(None, labels))
 
@@ -35,7 +36,7 @@ def find_dialect(
     if decimal not in (None, *DECIMAL_MARKS):
         raise OptionError(f"decimal is '.' or ',', not {decimal!r}")
     decimal = decimal or _decimal_mark(opening, lines, verbatim)
-    return Dialect(opening.separator, decimal, labels, verbatim, kind.has_counts)
+    return Dialect(opening.separator, decimal, labels, frozenset(free), verbatim, kind.has_counts, is_named)
 
 
 def starts_with_a_number(cells: Collection[str]) -> bool:
@@ -51,22 +52,35 @@ def _numbered(index: int) -> str:
     return numbered_columns([index])[0]
 
 
-def _given_names(given: object, width: int) -> list[str]:
+def _given_names(given: object, used: int, width: int) -> list[str]:
+    """For the columns that seem used, or for all."""
     names = [name.strip() for name in given.split(",")] if isinstance(given, str) else given
     if not (isinstance(names, list | tuple) and all(isinstance(name, str) and name for name in names)):
         raise OptionError(f"{NAMING_ADVICE}, not {given!r}")
-    if not find_axes(names) or width not in (0, len(names)):
-        raise OptionError(f"names needs {width} entries, with x and y among them, not {list(names)}")
+    if not find_axes(names) or (used and len(names) not in (used, width)):
+        raise OptionError(f"names needs {used} entries, with x and y among them, not {list(names)}")
     return list(names)
 
 
-def _implied_names(kind: Kind, opening: Opening, width: int) -> list[str]:
-    titles = {at: line for at, line in opening.titles.items() if not is_comment(line) and stated_count(line) is None}
+def _prose(opening: Opening) -> dict[int, str]:
+    return {at: line for at, line in opening.titles.items() if not is_comment(line) and stated_count(line) is None}
+
+
+def _require_rows(kind: Kind, opening: Opening) -> None:
+    prose = list(_prose(opening).values())
+    if prose and prose[0].lower().split()[0] in ("ncols", "nrows"):
+        raise FormatError("it has no coordinates: it is an Esri ASCII grid, whose rows are pixels and not points")
+    lone_numbers = [line for line in opening.titles.values() if stated_count(line) and not kind.has_counts]
+    if not (opening.width or opening.labels) and (shown := prose + lone_numbers):
+        raise FormatError(
+            f"it has no coordinates: it starts with {shown[0][:80]!r}, and no line is a row of numbers; "
+            "if it is not UTF-8, set encoding"
+        )
+
+
+def _implied_names(kind: Kind, opening: Opening, used: list[int]) -> list[str]:
+    titles, width = _prose(opening), len(used)
     if not width:
-        lone_numbers = [line for line in opening.titles.values() if stated_count(line) and not kind.has_counts]
-        if shown := [*titles.values(), *lone_numbers]:
-            advice = "if it is not UTF-8, set encoding" if "\0" in shown[0] else "no line is a row of numbers"
-            raise FormatError(f"it has no coordinates: it starts with {shown[0][:80]!r}, and {advice}")
         return kind.column_names(len(XYZ + kind.layouts[0]) if kind.needs else len(XYZ))
 
     if seems_transposed(len(opening.sample), width):
@@ -76,12 +90,26 @@ def _implied_names(kind: Kind, opening: Opening, width: int) -> list[str]:
         words = list(filter(None, split_labels(line, opening.separator)))
         # Three words above three columns may well be a title, and hardly mean anything but x, y and z.
         is_harmless = opening.separator is None and (width <= len(XYZ) or bool(kind.layouts))
-        if len(words) == width and not is_harmless and not count_numbers(words):
+        if is_numbering(words) or (len(words) == width and not is_harmless and not count_numbers(words)):
             raise FormatError(
                 f"it has no coordinates by name: line {index + 1} seems a header, and x and y are not among {words}; "
                 f"{NAMING_ADVICE}, or start the line with # if it is a title"
             )
+    columns = [_cells(opening, index) for index in used[:4]]
+    if width > len(XYZ) and kind.has_header and _seem_ids(columns):
+        raise FormatError(f"its first column seems to number or name the points, and not to be x; {NAMING_ADVICE}")
+    if width == 4 and not (kind.layouts or starts_with_a_number(columns[3])):
+        return [*XYZ, _numbered(used[3])]
     return kind.column_names(width)
+
+
+def _seem_ids(columns: list[list[str]]) -> bool:
+    """As in a surveyor's file: names or rising whole numbers, and then three columns of decimals."""
+    first, *others = columns
+    ids = [int(cell) for cell in first if INTEGER.fullmatch(cell)]
+    is_counting = len(ids) == len(first) > 1 and ids == sorted(set(ids))
+    are_decimals = all(any(is_number(cell) and not INTEGER.fullmatch(cell) for cell in cells) for cells in others)
+    return are_decimals and (is_counting or not starts_with_a_number(first))
 
 
 def _decimal_mark(opening: Opening, lines: list[str], verbatim: Collection[int]) -> str:

@@ -12,11 +12,11 @@ from neuralpcc_formats.columns import Table
 from neuralpcc_formats.exact import holds_exactly
 from neuralpcc_formats.text.cells import Separator, is_number, split
 
-# In lower case, best first. The last of each is ParaView's.
+# In lower case, best first. The last two of each are ArcGIS's and ParaView's.
 AXIS_NAMES = {
-    "x": ("x", "easting", "east", "longitude", "lon", "points:0"),
-    "y": ("y", "northing", "north", "latitude", "lat", "points:1"),
-    "z": ("z", "elevation", "elev", "altitude", "alt", "height", "points:2"),
+    "x": ("x", "easting", "east", "longitude", "lon", "long", "lng", "point_x", "points:0"),
+    "y": ("y", "northing", "north", "latitude", "lat", "point_y", "points:1"),
+    "z": ("z", "elevation", "elev", "altitude", "alt", "height", "point_z", "points:2"),
 }
 
 _LEAD = re.compile(r"^\s*(?:(?:#+|//)\s*(?:\w+:\s+)?)?")

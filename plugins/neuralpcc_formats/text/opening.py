@@ -39,14 +39,14 @@ class Opening:
 def find_opening(lines: list[str]) -> Opening:
     filled = ((index, line) for index, line in enumerate(lines) if not is_empty(line))
     titles: dict[int, str] = {}
-    start, is_past_header, prose_lines = len(lines), False, 0
+    start, header, prose_lines = len(lines), list[str](), 0
     for (index, line), (_, following) in itertools.pairwise(itertools.chain(filled, [(0, "")])):
-        if _is_first_row(line, following, is_past_header):
+        if _is_first_row(line, following, header):
             start = index
             break
         titles[index] = line
         if not is_comment(line):
-            is_past_header, prose_lines = is_past_header or bool(_header_labels(line)), prose_lines + 1
+            header, prose_lines = _header_labels(line) or header, prose_lines + 1
         if prose_lines > MOST_TITLES:
             raise FormatError(f"it has no coordinates: none of its first {MOST_TITLES:,} lines is a row")
 
@@ -54,6 +54,8 @@ def find_opening(lines: list[str]) -> Opening:
     sampled = list(itertools.islice(rows, SAMPLED_ROWS)) or lines[start : start + 1]
     first = next((line for line in sampled if not line.strip().isdecimal()), "")  # a count shows no separator
     separator = _separator(first, list(titles.values()))
+    if separator is None and _needs_tabs(sampled):
+        separator = "\t"
     sample = [split(line, separator) for line in sampled]
     width = max(
         (widths := Counter(len(cells) for cells in sample if len(cells) > 1)), key=widths.__getitem__, default=0
@@ -66,19 +68,41 @@ def find_opening(lines: list[str]) -> Opening:
     return Opening(titles, start, separator, sample, width, [])
 
 
-def _is_first_row(line: str, following: str, is_past_header: bool) -> bool:
+def _is_first_row(line: str, following: str, header: list[str]) -> bool:
     """A damaged row has to count too, so that it is reported and not skipped as a title."""
     if is_comment(line):
         return False
     separator = _separator(line, [])
     cells = split(line, separator)
-    numbers = count_numbers(cells)
-    if is_past_header:  # only a line of units is skipped
-        return numbers > 0 or any(cell.startswith("#") or is_missing(cell) for cell in cells if cell)
-    if len(cells) == len(split(following, separator)) and 2 * numbers > len(cells) > 1:
+    numbers, below = count_numbers(cells), split(following, separator)
+    if header:  # only a line of units is skipped
+        has_gap = any(cell.startswith("#") or is_missing(cell) for cell in cells if cell)
+        return numbers > 0 or has_gap or _has_empty_x(line, header)
+    if separator == "," and is_numbering(cells) and all("." in cell for cell in below[-3:]):
+        return False
+    has_pair = any(all(map(is_number, pair)) for pair in itertools.pairwise(cells))
+    if (len(cells) == len(below) or not following) and (has_pair or 2 * numbers > len(cells) > 1):
         return True
     filled = list(filter(None, cells))
     return len(filled) > 1 and all(map(is_number, filled[:2]))
+
+
+def _has_empty_x(line: str, header: list[str]) -> bool:
+    splits = (split(line, separator) for separator in SEPARATORS)
+    return any(len(cells) == len(header) and not cells[header.index(find_axes(header)["x"])] for cells in splits)
+
+
+def is_numbering(cells: list[str]) -> bool:
+    """pandas writes 0,1,2 above columns that have no names, after an empty cell for its index."""
+    numbers = list(itertools.dropwhile(lambda cell: not cell, cells))
+    return len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
+
+
+def _needs_tabs(rows: list[str]) -> bool:
+    """Whether tabs make an even table with empty cells or several words in a cell, which runs of blanks would shift."""
+    by_tabs, by_blanks = ([split(row, separator) for row in rows] for separator in ("\t", None))
+    is_even = len(set(map(len, by_tabs))) == 1 and len(by_tabs[0]) > 1
+    return is_even and by_tabs != by_blanks and count_numbers(by_tabs[0]) == count_numbers(by_blanks[0])
 
 
 def _separator(row: str, titles: list[str]) -> Separator:
@@ -88,7 +112,9 @@ def _separator(row: str, titles: list[str]) -> Separator:
         cells = split(row, separator)
         numbers = sum(is_number(cell) or is_missing(cell) for cell in cells if cell)
         headers = (split_labels(title, separator) for title in titles)
-        fits = numbers > 1 and any(len(labels) == len(cells) and find_axes(labels) for labels in headers)
+        fits = numbers + cells.count("") > 1 and any(
+            len(labels) == len(cells) and find_axes(labels) for labels in headers
+        )
         return fits, numbers, -len(cells), fits and separator is not None
 
     return max(SEPARATORS, key=merit)

@@ -11,9 +11,9 @@ import numpy as np
 
 from neuralpcc_formats.checks import require_unique
 from neuralpcc_formats.columns import Table, gather, numbered_columns, unused_name
-from neuralpcc_formats.text.cells import INTEGER
-from neuralpcc_formats.text.dialects import find_dialect
-from neuralpcc_formats.text.kinds import Kind
+from neuralpcc_formats.text.cells import INTEGER, is_comment, is_number, split
+from neuralpcc_formats.text.dialects import NAMING_ADVICE, find_dialect
+from neuralpcc_formats.text.kinds import XYZ, Kind
 from neuralpcc_formats.text.labels import find_axes, grouped, unescaped
 from neuralpcc_formats.text.opening import Opening, find_opening
 from neuralpcc_formats.text.rows import Dialect, Rows, stated_count
@@ -53,7 +53,8 @@ def read_cloud(
         attributes["colors"] = as_colors(attributes["colors"], are_fractions=kind.needs == "colors")
     if "normals" in spellings:
         attributes["normals"] = attributes["normals"].astype(np.float64, copy=False)
-    source = {"has_header": bool(opening.labels or names), "order": order, "spellings": spellings, "axes": axes}
+    source = {"has_header": dialect.is_named, "order": order, "spellings": spellings, "axes": axes}
+    source["titles"] = list(opening.titles.values())  # they may be the only record of a CRS or a unit
     return Cloud(positions.astype(np.float64, copy=False), attributes, metadata={kind.name: source})
 
 
@@ -95,19 +96,32 @@ def _read_table(text: TextIO, opening: Opening, dialect: Dialect, name: str) -> 
     axes = find_axes(dialect.labels).values()
     first_row = zip(dialect.labels, opening.sample[0] if opening.sample else [], strict=False)
     whole = {at for at, (label, cell) in enumerate(first_row) if label not in axes and INTEGER.fullmatch(cell)}
-    if too_long := {index for index in whole - dialect.verbatim if is_too_long(columns[index])}:
-        rows, columns = read(dialect.verbatim | too_long)
+    too_long = {index for index in whole - dialect.verbatim if is_too_long(columns[index])}
+    oddities = [f"{where}, so {dialect.labels[index]!r} is read as text" for index, where in rows.words.items()]
+    if too_long or rows.words:
+        rows, columns = read(dialect.verbatim.union(too_long, rows.words))
 
     table: Table = {}
     for index, (label, values) in enumerate(zip(dialect.labels, columns, strict=True)):
         if index not in rows.dialect.verbatim:
             table[label] = as_integers(values) if index in whole else values
         elif label or any(map(str.strip, values)):
+            if not (label or dialect.is_named) and set(axes).intersection(dialect.labels[index:]):
+                raise FormatError(f"column {index + 1} is empty at first, and may be a coordinate; {NAMING_ADVICE}")
             label = label or unused_name(numbered_columns([index])[0], dialect.labels)
             table[label] = from_words(values, dialect.decimal) if len(values) else np.empty(0)
-    if rows.oddities:
-        warnings.warn(f"{name or 'the data'}: {'; '.join(rows.oddities[:3])}", stacklevel=2)
+    if oddities := oddities + rows.oddities + _doubtful_titles(opening):
+        warnings.warn(f"{name or 'the data'}: {'; '.join(oddities[:3])}", stacklevel=2)
     return table | _surplus_columns(rows)
+
+
+def _doubtful_titles(opening: Opening) -> list[str]:
+    titles = {at: split(line, opening.separator) for at, line in opening.titles.items() if not is_comment(line)}
+    return [
+        f"line {at + 1} is taken for a title, though it may be a point"
+        for at, cells in titles.items()
+        if sum(is_number(cell) and not INTEGER.fullmatch(cell) for cell in cells) >= len(XYZ)
+    ]
 
 
 def _surplus_columns(rows: Rows) -> Table:

@@ -1,5 +1,6 @@
 """Reads the rows of a text file: with NumPy where they are regular, and else line by line."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -7,7 +8,16 @@ import numpy as np
 
 from neuralpcc_formats.checks import require_size
 from neuralpcc_formats.long_decimals import has_long_decimals, read_long_decimals
-from neuralpcc_formats.text.cells import INTEGER, Separator, has_open_quote, is_comment, is_empty, number, split
+from neuralpcc_formats.text.cells import (
+    INTEGER,
+    Separator,
+    has_open_quote,
+    is_comment,
+    is_empty,
+    is_number,
+    number,
+    split,
+)
 from o3d_neuralpcc.errors import DamagedFileError
 
 LINES_PER_RETRY = 64
@@ -21,9 +31,13 @@ class Dialect:
     decimal: str
     labels: list[str]
     """Of every column, and "" for one that seems unused."""
+    free: frozenset[int]
+    """The columns that need not be numbers."""
     verbatim: frozenset[int]
-    """The columns that are read as text."""
+    """Those of them that are read as text."""
     has_counts: bool
+    is_named: bool
+    """Whether a header or the caller gave the labels."""
 
 
 @dataclass
@@ -35,6 +49,8 @@ class Rows:
     """For each line that states a count: the rows before it, and the count."""
     surplus: list[tuple[int, int, list[float]]] = field(default_factory=list)
     """For each row with more values than columns: its number, its line, and those values."""
+    words: dict[int, str] = field(default_factory=dict)
+    """For each free column that was read as numbers, but has a word: where the first is. The column has NaN there."""
     total: int = 0
     oddities: list[str] = field(default_factory=list)
     """What is wrong with the file but loses nothing."""
@@ -100,7 +116,11 @@ class Rows:
         return tuple(values[:width])
 
     def _number(self, cell: str, index: int, line: int) -> float:
-        if (value := number(cell, self.dialect.decimal)) is None:
+        value = number(cell, self.dialect.decimal)
+        if value is None and index in self.dialect.free and not is_number(cell):
+            self.words.setdefault(index, f"line {line} has {cell[:80]!r}")
+            return math.nan
+        if value is None:
             column = repr(self.dialect.labels[index]) if index < len(self.dialect.labels) else "the end of the row"
             expected = f"a number with the decimal mark {self.dialect.decimal!r}"
             raise DamagedFileError(f"line {line}: expected {expected} for {column}, found {cell[:80]!r}")

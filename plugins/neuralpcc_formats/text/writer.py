@@ -83,8 +83,8 @@ def _value_loss(name: str, values: np.ndarray) -> str | None:
         texts = list(dict.fromkeys(values.tolist()))
         if not all(text.isprintable() and text == text.strip() and not FORMULA.match(text) for text in texts):
             return "its text would break the table, or be a formula to a spreadsheet"
-        first = next((text for text in texts if not is_missing(text)), "0")
-        return "its text would be read as numbers" if texts and is_number(first) else None
+        are_numbers = texts and all(is_missing(text) or is_number(text) for text in texts)
+        return "its text would be read as numbers" if are_numbers else None
     is_number_type = values.dtype.kind in "biuf" and values.itemsize <= 8
     return None if is_number_type else f"it cannot hold {values.dtype} values"
 
