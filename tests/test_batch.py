@@ -135,6 +135,12 @@ def test_two_inputs_for_one_output_are_found_before_any_work(run, names):
     assert run(f"in out --to npy --exclude {names[1]}")[0] == 0
 
 
+def test_a_new_output_folder_may_have_a_dot_in_its_name(run):
+    fill("in", "a.ply", "deep/b.ply")
+    assert run("in archive.2024 --to reno --geometry plain")[0] == 0
+    assert list(contents("archive.2024")) == ["a.reno", "deep/b.reno"]
+
+
 def test_patterns_choose_the_inputs(run):
     fill("in", "a.ply", "b.csv", "old/c.ply", "new/d.PLY")
     assert "left out in/b.csv" in run("in one --to npy --exclude old")[2]

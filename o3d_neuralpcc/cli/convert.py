@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> None:
     source, target = arguments.input, Path(arguments.output)
     is_folder = target.is_dir() or arguments.output.endswith(("/", os.sep))
     is_bare_name = not (target.suffix or target.exists())
-    if source.is_dir() and (is_folder or is_bare_name):
+    is_dotted_name = arguments.to and not (formats.known_suffix(target.name) or target.exists())  # as in archive.2024
+    if source.is_dir() and (is_folder or is_bare_name or is_dotted_name):
         folders.run(arguments)
         return
     source.stat()  # a misspelt folder should be reported as missing
