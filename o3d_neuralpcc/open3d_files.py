@@ -3,7 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ import numpy as np
 
 from o3d_neuralpcc import api, files, formats
 from o3d_neuralpcc.cloud import POSITIONS, Cloud
+from o3d_neuralpcc.container.schema import Layout, layouts_of
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.errors import FormatError, LossWarning, OptionError, naming
 from o3d_neuralpcc.metadata import metadata_losses
 from o3d_neuralpcc.open3d_clouds import Kind, import_open3d
 from o3d_neuralpcc.options import prepare
+from o3d_neuralpcc.reading import Reader
 
 LEGACY_FORMATS = ("pcd", "ply", "pts", "xyz", "xyzn", "xyzrgb")
 TENSOR_FORMATS = (*LEGACY_FORMATS, "npz", "splat", "spz", "xyzd", "xyzi")
@@ -62,7 +64,9 @@ def write(
         if write_ascii or compressed:
             options = _encoding(formats.format_to_write(name, our_format(format), is_path), write_ascii) | options
         if is_path and Path(name).is_file():
-            prepare(cloud, **options)[1].allow_loss(_losses_by_overwriting(kind, name, format, cloud, options))
+            checked = prepare(cloud, **options)[1]
+            if "all" not in checked.drop:
+                checked.allow_loss(_losses_by_overwriting(kind, name, format, cloud, options))
         with _progress(print_progress, "Writing", name):
             api.write(target, cloud, format=our_format(format), **options)
 
@@ -114,23 +118,33 @@ def _losses_by_overwriting(kind: Kind, path: str, format: str, cloud: Cloud, opt
     foreign = formats.format_to_write(path, our_format(format), is_path=True)
     taken = foreign.read_options if foreign else ()
     as_written = {"format": our_format(format), **{name: options[name] for name in taken if name in options}}
+
+    def is_unheld(name: str, layout: Layout) -> bool:
+        return name != POSITIONS and name not in cloud.attributes and not kind.holds(name, *layout)
+
     try:
-        existing = api.info(path, **as_written)
+        lost = _contents(path, is_unheld, as_written)
     except FormatError:
         if not taken:
             return {}  # it cannot have been read
         return {"all": f"what the existing file holds is unknown without the right {' or '.join(taken)}"}
-    fields = [
-        name
-        for name, (dtype, shape) in existing.fields.items()
-        if name != POSITIONS and name not in cloud.attributes and not kind.holds(name, dtype, shape)
-    ]
-    if fields and existing.format != formats.NATIVE:
-        # A format with fixed columns fills the unused ones with zeros.
-        values = api.read(path, fields=fields, **as_written).attributes
-        fields = [name for name in fields if values[name].tobytes().strip(b"\0")]
-    why = f"the existing file has it, and {kind.title} cannot"
-    return dict.fromkeys([*fields, *metadata_losses(existing.metadata)], why)
+    return dict.fromkeys(lost, f"the existing file has it, and {kind.title} cannot")
+
+
+def _contents(path: str, is_wanted: Callable[[str, Layout], bool], options: dict[str, Any]) -> list[str]:
+    """The wanted fields that a file has, and its metadata, from as little of the file as will tell."""
+    with files.reading(path) as file:
+        if formats.format_to_read(file, path, options["format"]) is None:
+            summary = api.info(file, **options)
+            wanted = [name for name, layout in summary.fields.items() if is_wanted(name, layout)]
+            return [*wanted, *metadata_losses(summary.metadata)]
+        used: set[str] = set()  # a format with fixed columns fills the others with zeros
+        for chunk in Reader(file, path, **options):
+            wanted = [name for name, layout in layouts_of(chunk).items() if is_wanted(name, layout)]
+            used.update(name for name in wanted if chunk.attributes[name].tobytes().strip(b"\0"))
+            if len(used) == len(wanted):
+                break
+        return [*(name for name in wanted if name in used), *metadata_losses(chunk.metadata)]
 
 
 @contextlib.contextmanager

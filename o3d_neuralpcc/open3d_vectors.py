@@ -31,7 +31,9 @@ class _Reservation:
 def grown(vector: Any, count: int, row_shape: tuple[int, ...]) -> np.ndarray:
     """Give an empty vector `count` rows, and return its memory."""
     if count:
-        block, (later_blocks, rest) = _block(type(vector), row_shape), divmod(count - 1, BLOCK_ROWS)
+        vector_type: type = type(vector)
+        block = _block(vector_type, row_shape)
+        later_blocks, rest = divmod(count - 1, BLOCK_ROWS)
         vector.extend(_Reservation(count))
         vector.extend(block[: rest + 1])
         _ask_for_huge_pages(np.asarray(vector), count)

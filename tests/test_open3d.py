@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import o3d_neuralpcc as npcc
+from o3d_neuralpcc.container.schema import CHUNK_ROWS
 from o3d_neuralpcc.open3d_clouds import CACHED_ROWS, LEGACY
 from o3d_neuralpcc.open3d_vectors import BLOCK_ROWS
 from o3d_neuralpcc.simulate import simulate_scan
@@ -266,6 +267,14 @@ def test_a_legacy_cloud_replaces_a_richer_file_only_with_drop(tmp_path, scan, na
     assert path.read_bytes() == before
     assert npcc.io.write_point_cloud(path, legacy, drop=["intensity"])
     assert npcc.io.write_point_cloud(path, legacy)
+
+
+def test_a_column_that_is_zero_until_the_last_chunk_is_guarded(tmp_path, pcd):
+    classes = np.zeros(CHUNK_ROWS + 1, np.uint8)
+    classes[-1] = 2
+    npcc.write(path := tmp_path / "a.las", npcc.Cloud(np.zeros((len(classes), 3)), {"classification": classes}))
+    with pytest.raises(npcc.LossError, match=r"drop=\['classification'\]"):
+        npcc.io.write_point_cloud(path, pcd, precision=0.001)
 
 
 def test_a_file_that_needs_columns_is_guarded_too(tmp_path, scan):
