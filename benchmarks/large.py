@@ -6,15 +6,13 @@ python benchmarks/large.py [--millions 5 50] [--folder DIR] [--source FILE] [fla
 import argparse
 import filecmp
 import math
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import laspy
 import numpy as np
+from usage import usage_of_convert
 
 SOURCE = Path(__file__).resolve().parents[2] / "shared/corpus/las/train/bcts_1.laz"
 
@@ -36,18 +34,6 @@ def tile(source: Path, target: Path, count: int) -> None:
             writer.write_points(laspy.PackedPointRecord(copy, survey.point_format))
 
 
-def convert(source: Path, target: Path, flags: list[str]) -> tuple[float, float, float]:
-    """The seconds on the clock and on the CPU, and the peak resident megabytes, of a process of its own."""
-    command = [sys.executable, "-m", "o3d_neuralpcc", "convert", str(source), str(target), "--overwrite", *flags]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
     parser.add_argument("--millions", type=float, nargs="+", default=[5, 50])
@@ -57,14 +43,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         original, packed, restored = (Path(folder, name) for name in ("a.las", "a.reno", "b.las"))
         tile(arguments.source, original, 100_000)  # so that no timed run compiles kernels
-        convert(original, packed, flags)
-        convert(packed, restored, [])
+        usage_of_convert(original, packed, flags)
+        usage_of_convert(packed, restored)
         print("| Points | Way | Seconds | ns a point | CPU ns a point | Peak MB | Bits a point |\n" + "|---" * 7 + "|")
         for millions in arguments.millions:
             count = round(millions * 1e6)
             tile(arguments.source, original, count)
             for way, paths, given in (("encode", (original, packed), flags), ("decode", (packed, restored), [])):
-                seconds, cpu_seconds, peak = convert(*paths, given)
+                seconds, cpu_seconds, peak = usage_of_convert(*paths, given)
                 times = f"{seconds:.1f} | {1e9 * seconds / count:.0f} | {1e9 * cpu_seconds / count:.0f}"
                 bits = 8 * packed.stat().st_size / count
                 print(f"| {count:,} | {way} | {times} | {peak:.0f} | {bits:.2f} |", flush=True)
