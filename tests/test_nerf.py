@@ -1,7 +1,11 @@
 """Lossy colour with `softmax-nerf`, through the API."""
 
+import io
+import multiprocessing
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +20,7 @@ from o3d_neuralpcc.simulate import simulate_surface
 
 pytest.importorskip("torch")
 
+FAST = {"color_quality": 4, "effort": "fast"}
 QUICK = SoftmaxNerf(steps=20)
 PUBLISHED = SoftmaxNerf.published(quality=2, bandwidth=2, steps=250)
 
@@ -76,6 +81,13 @@ def test_dim_floats_and_floats_past_white_keep_their_quality(surface):
     for white in (0.9, 1.3, 40):
         cloud = recoloured(surface, surface.attributes["colors"] / 255 * white)
         assert psnr(coded(cloud, QUICK)[0], cloud, white) > 29
+
+
+def test_dim_levels_in_floats_come_back_whole(surface):
+    """With fractions, Open3D would be given them as colours far past white."""
+    levels = surface.attributes["colors"] // 2
+    as_bytes, as_floats = (coded(recoloured(surface, each), **FAST)[0] for each in (levels, levels.astype(np.float32)))
+    assert_identical(as_floats.attributes["colors"], as_bytes.attributes["colors"].astype(np.float32))
 
 
 def test_the_fitted_network_pays_for_itself_on_few_colours(surface):
@@ -155,12 +167,40 @@ def test_no_cloud_pays_more_than_lossless_colour_would_cost(surface):
 def test_the_seed_decides_the_bytes_and_threads_and_torch_modes_do_not(surface):
     import torch
 
-    codec, state = replace(PUBLISHED, steps=30), torch.random.get_rng_state()
+    codec, state = replace(PUBLISHED, quality=5, width=32, steps=30), torch.random.get_rng_state()
     data = npcc.encode(surface, geometry="plain", color=codec, threads=1)
-    with torch.inference_mode():
+    assert npcc.info(data).parts["INTRA network"] > 100
+    with torch.inference_mode(), torch.autocast("cpu"):
         assert npcc.encode(surface, geometry="plain", color=codec, threads=3) == data
-    assert npcc.encode(surface, geometry="plain", color=codec, seed=1) != data
+    assert (coded(surface, codec, seed=1)[0].attributes["colors"] != npcc.decode(data).attributes["colors"]).any()
     assert torch.equal(state, torch.random.get_rng_state())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_fit_can_fit(surface, monkeypatch):
+    options, is_fitting, is_forked = {"geometry": "plain", "color": QUICK}, threading.Event(), threading.Event()
+    expected = npcc.encode(surface, **options)
+
+    def wait_for_the_fork(name):
+        monkeypatch.undo()
+        is_fitting.set()
+        is_forked.wait(300)
+        return name or "cpu"
+
+    monkeypatch.setattr("neuralpcc_nerf.fitting.torch_device", wait_for_the_fork)
+    with ThreadPoolExecutor(1) as threads:
+        parents = threads.submit(npcc.encode, surface, **options)
+        assert is_fitting.wait(300)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            is_forked.set()
+            assert pool.apply_async(npcc.encode, [surface], options).get(timeout=300) == parents.result() == expected
+
+
+@pytest.mark.parametrize("device", ["abacus", 1.5])
+def test_an_unknown_device_is_refused(surface, device):
+    with pytest.raises(npcc.OptionError, match="device"):
+        coded(surface, QUICK, device=device)
 
 
 @pytest.mark.parametrize(
@@ -219,6 +259,43 @@ def test_a_new_palette_starts_a_new_group(tmp_path, surface):
     assert npcc.info(tmp_path / "clip.reno").parts["table"] == 2 * 3 * 16
     for found, expected in zip(npcc.open_sequence(tmp_path / "clip.reno")[:3], frames, strict=False):
         assert psnr(found, expected) > 33
+
+
+@pytest.mark.parametrize(("dtype", "whites"), [(np.uint16, (65535, 255)), (np.float32, (255, 1))])
+@pytest.mark.parametrize("source", [list, iter])
+def test_a_frame_with_a_far_lower_white_starts_a_new_group(surface, dtype, whites, source):
+    """The table has black, which is all that the second frame seems to hold under the first one's white."""
+    units, file = np.where(surface.positions[:, :1] < 20, 0, surface.attributes["colors"] / 255), io.BytesIO()
+    frames = [recoloured(surface, (units * white).astype(dtype)) for white in whites]
+    npcc.write_sequence(file, source(frames), geometry="plain", **FAST)
+    for found, expected, white in zip(npcc.open_sequence(file.getvalue()), frames, whites, strict=True):
+        assert psnr(found, expected, white) > 33
+
+
+def test_chunks_and_odd_frames_decode_alike_in_any_order(surface, monkeypatch):
+    monkeypatch.setattr("o3d_neuralpcc.container.schema.MOST_CHUNK_ROWS", 3000)
+    first, second, third = moving(surface, 3)
+    floats = recoloured(third, third.attributes["colors"] / np.float64(255))
+    frames, file = [first[:6000], second[:6001], third[:6001], third[:0], first[:1], floats, floats[:900]], io.BytesIO()
+    npcc.write_sequence(file, frames, geometry="plain", **FAST)
+    assert npcc.info(file.getvalue()).groups[0] == range(3)
+    in_order, sequence = list(npcc.open_sequence(file.getvalue())), npcc.open_sequence(file.getvalue())
+    for number in reversed(range(len(frames))):
+        assert_identical(sequence[number], in_order[number])
+    for number, white in {0: 255, 1: 255, 2: 255, 5: 1, 6: 1}.items():
+        assert psnr(in_order[number], frames[number], white) > 32
+
+
+@pytest.mark.parametrize("suffix", ["las", "pcd"])
+def test_a_file_returns_in_its_format_with_only_its_colours_changed(tmp_path, surface, suffix):
+    source, middle, back = (tmp_path / name for name in (f"in.{suffix}", "middle.reno", f"back.{suffix}"))
+    npcc.write(source, surface, precision=0.5)
+    assert main(["convert", str(source), str(middle), "--color-quality", "4", "--effort", "fast"]) == 0
+    assert main(["convert", str(middle), str(back)]) == 0
+    found, expected = npcc.read(back), npcc.read(source)
+    assert 33 < psnr(found, expected) < 50
+    expected.attributes["colors"] = found.attributes["colors"]
+    assert_identical(found, expected)
 
 
 def test_the_command_converts_and_info_splits_the_rate(tmp_path, surface, capsys):

@@ -88,7 +88,7 @@ class Run:
 def torch_device(name: str | None) -> torch.device:
     try:
         return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError, ImportError) as error:
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         raise OptionError(f"cannot train on the device {name!r}: {error}") from None
 
 

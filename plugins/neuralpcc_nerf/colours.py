@@ -32,7 +32,9 @@ class Depth:
     def of(field: np.ndarray) -> "Depth":
         if field.shape[1:] != (3,) or field.dtype.kind not in "uif":
             raise OptionError(f"softmax-nerf takes three numbers a point, not {field.dtype} of the shape {field.shape}")
-        for depth in map(Depth, range(1 if field.dtype.kind == "f" else 8, _MOST_BITS + 1)):
+        # Whole numbers past 1 are levels of 8 bits or more, however dim, and must come back whole.
+        are_levels = field.dtype.kind != "f" or (field.max() > 1 and np.array_equal(field, np.rint(field)))
+        for depth in map(Depth, range(8 if are_levels else 1, _MOST_BITS + 1)):
             if depth.holds(field):
                 return depth
         raise OptionError(f"softmax-nerf takes colours from 0 to 65,535, not from {field.min()} to {field.max()}")

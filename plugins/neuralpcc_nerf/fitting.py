@@ -6,6 +6,7 @@ and its bits cost the least together, the weights that round to zero are pruned,
 
 import contextlib
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -29,7 +30,7 @@ _BATCH_ROWS, _TRIAL_ROWS = 2048, 32768
 _FLOAT_SHARE = 0.7  # of the steps, before the weights are rounded
 _FIRST_FINENESS, _LARGEST_WEIGHT = 10, 16.0
 _NAT_WORTH = 1000  # the squared error that a nat of cross-entropy is taken for
-_ONE_AT_A_TIME = threading.Lock()
+_LOCKS: dict[int, threading.Lock] = {}  # by process, since a fork may come while another thread holds one
 
 
 def fit(field: Field, start: Sequence[np.ndarray], free: int, answers: np.ndarray, recipe: Recipe) -> list[Matrix]:
@@ -47,7 +48,6 @@ class _Fit:
         self._start, self._table = [self._tensor(layer) for layer in start], self._tensor(field.table)
         self._changes = [self._tensor(change).requires_grad_() for change in self._first_changes(start, free)]
         self._finenesses = [_FIRST_FINENESS] * free
-
         self._bit_worth = BIT_WORTH * recipe.step**2 / len(answers) / (_NAT_WORTH if recipe.learns_entries else 1)
 
     def run(self, report: Callable[[int, int], None]) -> list[Matrix]:
@@ -146,7 +146,8 @@ def _rough_bits(change: Tensor, fineness: int) -> Tensor:
 @contextlib.contextmanager
 def _torch_on_one_thread() -> Iterator[None]:
     """Its sums depend on the number of threads, and a file's bytes must not. The caller's modes do not apply either."""
-    with _ONE_AT_A_TIME, torch.inference_mode(False), torch.enable_grad():
+    one_at_a_time = _LOCKS.setdefault(os.getpid(), threading.Lock())
+    with one_at_a_time, torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:

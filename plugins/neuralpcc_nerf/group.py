@@ -18,7 +18,8 @@ from o3d_neuralpcc.contracts import AttributeJob
 from o3d_neuralpcc.errors import DamagedFileError
 
 _SHIFT_RATIO, _SHIFT_ERROR = 2, 10  # a frame whose error under the table has grown by both has another palette
-_CHECKED_ROWS = 20_000
+_CHECKED_ROWS, _MOST_STEP_PARTS = 20_000, 2**16
+_MOST_IDLE_BITS = 2  # a frame that leaves more of the depth unused has another white, and would come back black
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Group:
             *settings, depth, recipe.seed, Space.around(positions), table, round(table_error(samples[0], table))
         )
         for frame in job.upcoming():
-            if len(frame[name]) == 0 or not group.suits(frame[name]):
+            if not group.suits(frame[name]):
                 break
             samples.append(depth.rgb(spread_sample(frame[name], SAMPLE_ROWS)))
         if len(samples) == 1:
@@ -56,7 +57,7 @@ class Group:
         return replace(group, table=table, table_error=round(table_error(pooled, table)))
 
     def suits(self, field: np.ndarray) -> bool:
-        if not self.depth.holds(field):
+        if not self.depth.holds(field) or Depth.of(field).bits < self.depth.bits - _MOST_IDLE_BITS:
             return False
         error = table_error(self.depth.rgb(spread_sample(field, _CHECKED_ROWS)), self.table)
         return error <= _SHIFT_RATIO * self.table_error + _SHIFT_ERROR
@@ -89,7 +90,8 @@ class Group:
         side_data, table, network = unpacked(shared)
         side = Reader(side_data)
         shape = Shape(*(side.unsigned(LIMITS[name][1]) for name in Shape._fields))
-        step, (has_latents, takes_likeliest) = side.unsigned(2**16) / STEP_PARTS, divmod(side.unsigned(3), 2)
+        step = side.unsigned(_MOST_STEP_PARTS) / STEP_PARTS
+        has_latents, takes_likeliest = divmod(side.unsigned(3), 2)
         error, depth = side.unsigned(), Depth.read(side)
         seed, space = (side.unsigned(), Space.read(side)) if shape.frequencies else (0, Space(0, (0, 0, 0)))
         side.finish()
