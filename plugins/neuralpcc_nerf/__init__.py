@@ -46,7 +46,7 @@ class SoftmaxNerf(Settings, AttributeCodec):
     def encode(self, job: AttributeJob) -> Encoded:
         from neuralpcc_nerf.codec import encode
 
-        return encode(job, self.completed(job.options, job.count))
+        return encode(job, self.completed(job))
 
     def decode(self, job: DecodeJob) -> Mapping[str, np.ndarray]:
         from neuralpcc_nerf.codec import decode

@@ -27,6 +27,8 @@ from o3d_neuralpcc.coding.vectors import (
 
 BANDS = 2 * LANES
 _OWN, _WIDE, _WIDEST, _ENERGY = 0, 3, 6, 9  # in a point's sample
+# Where each run of features starts: four narrow bands and two wide ones of three channels each, and then the others.
+_NARROW_BANDS, _WIDE_BANDS, _ROUGHNESS, _GUIDED_CHROMA, _ENERGIES, _BRIGHTNESS = 0, 12, 18, 21, 23, 26
 _BLURS = ((_WIDE, 6), (_WIDEST, 48))  # each with the points in the nodes whose neighbours make it
 _LEVEL_PARTS, _ENERGY_PARTS, _MOST_PARTS = 64, 256, 2**15 - 1
 _CLOSEST, _PIECE_ROWS = 6, 32768
@@ -104,6 +106,7 @@ def _blur(bands: Bands, first: int, stop: int) -> None:
 
 @kernel
 def _describe(bands: Bands, rows: np.ndarray) -> tuple[Colours, Activations]:
+    """A band is the difference of two blurs. The plain factors only bring each feature to a like size."""
     colours, features = np.empty((len(rows), 3), np.float32), np.empty((len(rows), BANDS), np.int16)
     samples, blurs, around, step = borrow(bands)
     raw, gain = np.zeros(BANDS, np.float32), float32(4) / np.sqrt(step)  # errors grow about as the root of the step
@@ -122,13 +125,14 @@ def _describe(bands: Bands, rows: np.ndarray) -> tuple[Colours, Activations]:
         guided = with_luma * (lane(own - blur, 0) / (lane(with_luma, 0) + step)) + blur - own
         narrow = (closest - own, blur - closest, twice - blur, alike / likeness)
         for band, difference in enumerate(narrow):
-            store_each(raw, 3 * band, _channels(difference * (2 * gain), _OWN))
-        for item in range(6):
-            raw[12 + item] = (lane(twice, _WIDE + item) - lane(twice, _OWN + item)) * gain
-        store_each(raw, 18, _channels(roughness * (gain / LANES), _OWN) + _channels(guided * (4 * gain), _OWN)[1:])
-        store_each(raw, 23, (lane(own, _ENERGY), 2 * lane(blur, _ENERGY), 2 * lane(blur, _ENERGY + 1)))
+            store_each(raw, _NARROW_BANDS + 3 * band, _channels(difference * (2 * gain), _OWN))
+        for item in range(_ROUGHNESS - _WIDE_BANDS):  # a sample's colours follow each other, each wider than the last
+            raw[_WIDE_BANDS + item] = (lane(twice, _WIDE + item) - lane(twice, _OWN + item)) * gain
+        store_each(raw, _ROUGHNESS, _channels(roughness * (gain / LANES), _OWN))
+        store_each(raw, _GUIDED_CHROMA, _channels(guided * (4 * gain), _OWN)[1:])
+        store_each(raw, _ENERGIES, (lane(own, _ENERGY), 2 * lane(blur, _ENERGY), 2 * lane(blur, _ENERGY + 1)))
         luma, blue, red = _channels(own, _OWN)
-        store_each(raw, 26, ((luma - 110) / 16, luma * luma / 2048, blue / 3, red / 3))
+        store_each(raw, _BRIGHTNESS, ((luma - 110) / 16, luma * luma / 2048, blue / 3, red / 3))
         store_each(colours, 3 * number, (luma, blue, red))
         for item in range(0, BANDS, LANES):
             store(features, number * BANDS + item, convert(companded(load(raw, item)), np.int16))

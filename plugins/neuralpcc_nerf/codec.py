@@ -46,8 +46,9 @@ def encode(job: AttributeJob, recipe: Recipe) -> Encoded:
             importlib.import_module("torch")
     ((name, source),) = job.fields.items()
     group = Group.unpack(job.shared) if job.shared else Group.start(job, name, job.context[POSITIONS], recipe)
-    frame, motion_data, latent_data, models = _Frame(job, name, group), b"", b"", tuple[str, ...]()
+    frame = _Frame(job, name, group)
     source = source.take(frame.rows, axis=0)
+    motion_data, latent_data, models = b"", b"", tuple[str, ...]()
     if group.has_latents:
         model, earlier = MODELS.chosen(job.options.get("color_weights")), None
         colours = group.depth.luma_and_chroma(source) / np.float32(group.step)
@@ -71,7 +72,7 @@ def _fit_field(job: Job, field: Field, source: np.ndarray, recipe: Recipe) -> tu
     start = inter_layers(group) if job.shared else [np.zeros(shape) for shape in group.layer_shapes]
     free, candidates = ADD_ON_LAYERS if job.shared else len(start), []
     if group.has_latents or job.shared:
-        candidates.append(unpack_matrices(b"", [layer.shape for layer in start[-free:]]))
+        candidates.append([Matrix(np.zeros(layer.shape, np.int64)) for layer in start[-free:]])
     if recipe.steps:
         from neuralpcc_nerf.fitting import fit
 

@@ -1,4 +1,7 @@
-"""What the latents' network sees of a split. Colours are in units of the step."""
+"""What the latents' network sees of a split. Colours are in units of the step.
+
+The plain factors only bring each feature to a like size. The shipped model was trained with them.
+"""
 
 import numpy as np
 
@@ -27,7 +30,11 @@ CUES = 4
 """What the encoder tells of each level, as the last features."""
 # A split's guides, three channels each: the kriged detail, what the reference adds to it, and the size of both.
 GUESS, NEWS, SIZE, GUIDES = 0, 3, 6, 9
-_SCALARS = 3 * LANES
+# The features are each channel's patch, how well its samples are known, and then scalars that are companded.
+_EXPLAINED_AT, _SCALARS_AT = 3 * LANES, 4 * LANES
+_SCALARS = FEATURES - _SCALARS_AT
+_OF_PATCHES, _OF_NODE, _OF_LATENTS = 0, 18, 30  # where each run of scalars starts; the cues come last
+_FINER_SHARE = 0.72  # of a node's points; a neighbour with fewer is taken for a half
 
 
 def new_room() -> Room:
@@ -56,11 +63,11 @@ def describe(
         explained = paint(records, node, half, around, frame, room)
         gain = detail_gain(records, node, half)
         _describe_patches(records, half, gain, room, features, guides, row, scalars)
-        _store_linear(features, row * FEATURES + 3 * LANES, explained * 0.7)
+        _store_linear(features, row * FEATURES + _EXPLAINED_AT, explained * 0.7)
         _describe_node(records, node, half, frame, scalars)
         _describe_latents(records, node, frame, room, scalars)
         for item in range(0, _SCALARS, LANES):
-            store(features, row * FEATURES + 4 * LANES + item, convert(companded(load(scalars, item)), np.int16))
+            store(features, row * FEATURES + _SCALARS_AT + item, convert(companded(load(scalars, item)), np.int16))
 
 
 @inline
@@ -80,6 +87,7 @@ def _describe_patches(
     row: int,
     scalars: Records,
 ) -> None:
+    """Fill the guides, and tell of the patches: their sizes, how the channels go together, and what has changed."""
     for channel in range(3):
         colour, reference = COLOUR + channel, REFERENCE + channel
         expected = room.spare[reference, 1] - room.spare[reference, 0]
@@ -120,11 +128,12 @@ def _describe_patches(
         8 * _mean(luma * earlier) / (_mean(earlier * earlier) + float32(0.01)),
         has_reference * 6 * gain * (room.spare[REFERENCE, 1] - room.spare[REFERENCE, 0]) * per_size,
     )
-    store_each(scalars, 0, described)
+    store_each(scalars, _OF_PATCHES, described)
 
 
 @inline
 def _describe_node(records: Records, node: int, half: int, frame: Frame, scalars: Records) -> None:
+    """Its size and shape, the latents that made it, and its colour."""
     described = (
         np.sqrt(records[node, COUNT]) - 1,
         8 * (records[half, COUNT] - records[half + 1, COUNT]) / records[node, COUNT],
@@ -139,7 +148,7 @@ def _describe_node(records: Records, node: int, half: int, frame: Frame, scalars
         abs(records[node, COLOUR + 1]) + abs(records[node, COLOUR + 2]),
         float32(scalars[-1] > 0) * 8 * abs(records[node, COLOUR] - records[node, REFERENCE]),
     )
-    store_each(scalars, 18, described)
+    store_each(scalars, _OF_NODE, described)
 
 
 @inline
@@ -147,7 +156,7 @@ def _describe_latents(records: Records, node: int, frame: Frame, room: Room, sca
     """What was coded nearby: at this level, which made the smaller neighbours, and at the levels before."""
     near = 2 / (frame.squares + 1)
     near *= near
-    is_finer = load(room.items, COUNT * LANES) < records[node, COUNT] * float32(0.72)
+    is_finer = load(room.items, COUNT * LANES) < records[node, COUNT] * float32(_FINER_SHARE)
     finer, others = where(is_finer, near, 0), where(is_finer, 0, near)
     per_finer, per_other = 16 / (lane(total(finer), 0) + 0.01), 16 / (lane(total(others), 0) + 0.01)
     x, y, z = load(room.items, EDGE * LANES), load(room.items, (EDGE + 1) * LANES), load(room.items, (EDGE + 2) * LANES)
@@ -170,7 +179,7 @@ def _describe_latents(records: Records, node: int, frame: Frame, room: Room, sca
         16 * _sum(others * forward),
         16 * _sum(finer * sideways * frame.along * frame.beside),
     )
-    store_each(scalars, 30, described)
+    store_each(scalars, _OF_LATENTS, described)
 
 
 @inline

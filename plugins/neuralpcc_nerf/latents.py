@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuralpcc_nerf.features import CUES, FEATURES, GUIDES, describe, new_room
-from neuralpcc_nerf.symbols import MOST_WORDS, OUTPUTS, code_splits
+from neuralpcc_nerf.symbols import CHOSEN, MOST_WORDS, OUTPUTS, code_splits
 from neuralpcc_nerf.tree import COLOUR, COUNT, REFERENCE, Numbers, Records, Tree
 from o3d_neuralpcc.coding.distributions import rough_log2
 from o3d_neuralpcc.coding.integers import MOST_INTEGER_WORDS, IntegerStream
@@ -16,6 +16,7 @@ from o3d_neuralpcc.coding.threads import Workers
 
 _BLOCK_ROWS, _PIECE_ROWS = 16384, 1024
 _CUE_PARTS, _CUE_LIMIT, _FEWEST_CUED = 3, 40, 200  # a cue is in thirds of a power of two; a small level has none
+_CUE_SHIFTS = [5, 6, 4]  # bring the cues to the size of the other features
 _NO_CHOICES = np.empty(0, np.uint8)
 
 Witness = Callable[[np.ndarray, Records, Records], None]
@@ -62,7 +63,7 @@ class Latents:
                 for first in splits[::_BLOCK_ROWS]:
                     count = min(_BLOCK_ROWS, splits.stop - first)
                     features, guides, outputs = self._predict(first, count, level_cues)
-                    chosen = np.empty((count, 6), np.float32)
+                    chosen = np.empty((count, CHOSEN), np.float32)
                     stream.reserve(count * (MOST_WORDS // MOST_INTEGER_WORDS + 1))
                     coding = stream.coder, stream.words, stream.decoding
                     stream.coder = code_splits(
@@ -101,7 +102,7 @@ class Latents:
         features[-1] = 3 * (self.reference is not None)
         if cues is not None:
             powers, parts = np.divmod(cues, _CUE_PARTS)
-            features[: len(cues)] = np.ldexp(1 + parts / _CUE_PARTS, powers + [5, 6, 4][: len(cues)])
+            features[: len(cues)] = np.ldexp(1 + parts / _CUE_PARTS, powers + _CUE_SHIFTS[: len(cues)])
         return features
 
 

@@ -15,13 +15,14 @@ from o3d_neuralpcc.coding.jit import float32, kernel
 from o3d_neuralpcc.coding.vectors import LANES, lane, load, minimum, total
 from o3d_neuralpcc.coding.wire import Reader, Writer
 
-MOST_SHIFT, MOST_UNIT = 2**12, 2**20
+MOST_SHIFT, MOST_UNIT, CELL_PARTS = 2**12, 2**20, 16
 _FEWEST_POINTS, _LEVEL_STRIDE = 500, 2  # in a node that has a shift, on average
+_PER_REACH, _WEIGHT, _SHIFT, _ITEMS = 3, 4, 5, 8  # what follows a node's centre when its shift is blended
 
 
 @dataclass
 class Motion:
-    """Shifts are whole numbers of `unit`, which is in sixteenths of a cell."""
+    """Shifts are whole numbers of `unit`, which is in `CELL_PARTS`."""
 
     tree: Tree
     nearest: Numbers
@@ -39,7 +40,7 @@ class Motion:
             # Some of a node's neighbours are the halves of others in its level.
             of_node = np.zeros((2 * splits.max() + 3, 3), np.float32)
             for takers in (nodes, 2 * splits + 1, 2 * splits + 2):
-                of_node[takers] = shifts * (self.unit / 16)
+                of_node[takers] = shifts * (self.unit / CELL_PARTS)
             _move(tree.records, tree.spans, tree.points, self.nearest[splits], nodes, of_node, self.places)
 
     def write(self, choose: Callable[[Numbers], np.ndarray]) -> bytes:
@@ -70,26 +71,26 @@ class Motion:
 def _move(
     records: Records, spans: Numbers, points: Numbers, nearest: Numbers, nodes: Numbers, shifts: Records, places: Cells
 ) -> None:
-    items = np.empty((8, LANES), np.float32)
+    """Each point blends the shifts of its node and of that one's neighbours, which take a lane each."""
+    items = np.empty((_ITEMS, LANES), np.float32)
     for number, node in enumerate(nodes):
         for rank in range(LANES):
             other = nearest[number, rank - 1] if rank else node
             for axis in (X, Y, Z):
-                items[axis, rank], items[5 + axis, rank] = records[other, axis], shifts[other, axis]
+                items[axis, rank], items[_SHIFT + axis, rank] = records[other, axis], shifts[other, axis]
             # A neighbour counts for as many points as it has, and no farther than this node reaches.
-            items[3, rank] = float32(1) / (
-                float32(6) * min(records[other, SPREAD], 2 * records[node, SPREAD]) + float32(1)
-            )
-            items[4, rank] = min(records[other, COUNT] / records[node, COUNT], float32(1))
+            reach = float32(6) * min(records[other, SPREAD], 2 * records[node, SPREAD]) + float32(1)
+            items[_PER_REACH, rank] = float32(1) / reach
+            items[_WEIGHT, rank] = min(records[other, COUNT] / records[node, COUNT], float32(1))
         for row in range(spans[node, 0], spans[node, 1]):
             x, y, z = (
                 load(items, 0) - points[row, 0],
                 load(items, LANES) - points[row, 1],
                 load(items, 2 * LANES) - points[row, 2],
             )
-            weights = 1 / minimum((x * x + y * y + z * z) * load(items, 3 * LANES) + 1, 1000)
+            weights = 1 / minimum((x * x + y * y + z * z) * load(items, _PER_REACH * LANES) + 1, 1000)
             weights *= weights
-            weights *= weights * load(items, 4 * LANES)
+            weights *= weights * load(items, _WEIGHT * LANES)
             per_weight = float32(1) / lane(total(weights), 0)
             for axis in range(3):
-                places[row, axis] += lane(total(weights * load(items, (5 + axis) * LANES)), 0) * per_weight
+                places[row, axis] += lane(total(weights * load(items, (_SHIFT + axis) * LANES)), 0) * per_weight

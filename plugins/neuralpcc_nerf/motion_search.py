@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuralpcc_nerf.colours import Colours
-from neuralpcc_nerf.motion import MOST_SHIFT, MOST_UNIT, Motion
+from neuralpcc_nerf.motion import CELL_PARTS, MOST_SHIFT, MOST_UNIT, Motion
 from neuralpcc_nerf.reference import NO_POINT, Reference, look_up
 from neuralpcc_nerf.space import Cells
 from neuralpcc_nerf.tree import Numbers, Records, Tree
@@ -30,7 +30,7 @@ def find_motion(
     spacing = float(np.median(np.linalg.norm(gaps, axis=1))) + 0.5
     motion = Motion(tree, nearest, int(min(max(spacing * _UNIT_PARTS * np.sqrt(step), 1), MOST_UNIT)))
     worths = _DISTANCE_WORTH / (step * spacing) ** 2, (_WORST_MISS / step) ** 2, _BIT_WORTH
-    costs = np.array([motion.unit / 16, *worths], np.float32)
+    costs = np.array([motion.unit / CELL_PARTS, *worths], np.float32)
 
     def sweep(nodes: Numbers, shifts: np.ndarray, stride: int) -> None:
         before, samples = shifts.copy(), max(_SAMPLES, _LEVEL_SAMPLES // len(nodes))

@@ -1,10 +1,10 @@
 """What a caller may set, and the ladder that fills in the rest."""
 
 import numbers
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from o3d_neuralpcc.contracts import Job
 from o3d_neuralpcc.errors import OptionError
 
 NAME = "softmax-nerf"
@@ -89,14 +89,14 @@ class Settings:
         if not self.latents and 0 in (self.frequencies, self.steps):
             raise OptionError("without latents all colour comes from the network, so it needs frequencies and steps")
 
-    def completed(self, options: Mapping[str, Any], count: int) -> Recipe:
-        """For `count` points. The options `color_quality` and `seed` come before the settings."""
-        quality, seed = options.get("color_quality", self.quality), options.get("seed", self.seed)
+    def completed(self, job: Job) -> Recipe:
+        """The job's options `color_quality` and `seed` come before the settings."""
+        quality, seed = job.options.get("color_quality", self.quality), job.options.get("seed", self.seed)
         _check_quality(quality)
         _check_number("seed", seed)
         usual = _WITH_LATENTS if self.latents else _WITHOUT_LATENTS[round(quality) - _LOWEST_QUALITY]
         given = {name: int(value) for name in Shape._fields if (value := getattr(self, name)) is not None}
-        is_fast = options.get("effort") == "fast" and self.latents
+        is_fast, count = job.is_fast and self.latents, job.count
         usual_steps = 0 if is_fast else min(200 + count // 400, 2000) if self.latents else min(500 + count // 200, 4000)
         return Recipe(
             shape=usual._replace(**given),
@@ -107,7 +107,7 @@ class Settings:
             steps=usual_steps if self.steps is None else int(self.steps),
             trials=0 if is_fast else 2,
             seed=int(seed),
-            device=options.get("device"),
+            device=job.options.get("device"),
         )
 
 

@@ -17,6 +17,8 @@ from o3d_neuralpcc.coding.vectors import LANES
 
 BIT_WORTH = 0.13
 """The squared error, in steps, that is as bad as one more bit."""
+CHOSEN = 6
+"""For a split: its three latents, and then the values that they stand for."""
 OUTPUTS = 3 * LANES
 # A channel's outputs. Its prediction: a correction, the trust in the reference, and the share of each earlier channel.
 CORRECTION, TRUST, SHARES = 0, 1, 2
@@ -48,7 +50,7 @@ def code_splits(
     targets: Records,
     chosen: Records,
 ) -> Coder:
-    """When encoding, `targets` has each split's details. A row of `chosen` gets its latents, and then their values."""
+    """When encoding, `targets` has each split's details. Each split fills a row of `chosen`."""
     words, records, outputs, guides, targets, chosen = borrow((words, records, outputs, guides, targets, chosen))
     for row in range(len(outputs)):
         node, half = split_nodes[first + row], 2 * (first + row) + 1

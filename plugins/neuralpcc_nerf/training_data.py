@@ -22,7 +22,7 @@ from o3d_neuralpcc.errors import OptionError, naming
 from o3d_neuralpcc.luma import TO_LUMA
 from o3d_neuralpcc.training.pool import Tables
 
-DRAWN_ROWS = 12288
+_DRAWN_ROWS = 12288
 _PIECE_POINTS, _FEWEST_POINTS = 24_000, 1000
 _STEPS = (4.0, 110.0)
 _WORKERS = Workers(1)
@@ -106,8 +106,8 @@ def _sampled(features: np.ndarray, guides: Colours, chosen: Colours, random: np.
     """Most splits are flat and teach little. They are drawn seldom, and count for more."""
     interest = np.minimum(guides[:, SIZE] + guides[:, SIZE + 1], 1) + 0.6 * (chosen[:, 3:6] != 0).any(axis=1)
     chances = interest.astype(np.float64) ** 2
-    rows = np.searchsorted(chances.cumsum(), (np.arange(DRAWN_ROWS) + random.random()) * (chances.sum() / DRAWN_ROWS))
-    rows = rows.clip(max=len(chances) - 1)
+    marks = (np.arange(_DRAWN_ROWS) + random.random()) * (chances.sum() / _DRAWN_ROWS)
+    rows = np.searchsorted(chances.cumsum(), marks).clip(max=len(chances) - 1)
     # A coarse step leaves few bits to save, and each then matters more.
     importance = np.sqrt(chances.mean()) / chances[rows, None] * 0.5
     return features[rows], guides[rows], chosen[rows], importance.astype(np.float32)

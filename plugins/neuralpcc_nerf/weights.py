@@ -10,7 +10,7 @@ from o3d_neuralpcc.coding.integers import IntegerStream
 from o3d_neuralpcc.coding.wire import Reader, Writer
 
 FINEST = 28
-MOST_MULTIPLE = 2**15
+_MOST_MULTIPLE = 2**15
 
 
 def step_of(fineness: int) -> float:
@@ -51,6 +51,6 @@ def unpack_matrices(data: bytes, shapes: Sequence[tuple[int, ...]]) -> list[Matr
     finenesses = stream.read(len(shapes)).clip(0, FINEST).tolist()
     used = np.split(stream.read(sides.sum()) != 0, sides.cumsum()[:-1])
     for table, rows, columns in zip(tables, used[::2], used[1::2], strict=True):
-        multiples = stream.read(rows.sum() * columns.sum()).clip(-MOST_MULTIPLE, MOST_MULTIPLE)
+        multiples = stream.read(rows.sum() * columns.sum()).clip(-_MOST_MULTIPLE, _MOST_MULTIPLE)
         table[np.ix_(rows, columns)] = multiples.reshape(rows.sum(), columns.sum())
     return list(map(Matrix, tables, finenesses))

@@ -75,19 +75,24 @@ class Patches(NamedTuple):
         records = aligned_rows(len(nearest), LANES, np.float32)
         records[:LANES, VALUE : VALUE + len(strand.highest)] = strand.highest >> 1
         guesses, offsets = MOST_CHANNELS * MODELS, 3 * (NEIGHBOURS + 1)
-        rows = [MOST_CHANNELS * min(len(nearest), KEPT_SLOTS), (OWN + 1) * LANES, offsets, offsets, MODELS * SYSTEM]
-        rows += [
-            guesses,
-            guesses,
-            MOST_CHANNELS * NEIGHBOURS,
-            2 * MOST_CHANNELS,
-            MOST_CHANNELS,
-            TAPS,
-            TAPS,
-            PATCH_FEATURES,
-            LANES,
-        ]
-        return Patches._make([nearest, records, *(aligned_rows(count, LANES, np.float32) for count in rows)])
+        rows = {
+            "kept_taps": MOST_CHANNELS * min(len(nearest), KEPT_SLOTS),
+            "near": (OWN + 1) * LANES,
+            "offsets": offsets,
+            "bent_offsets": offsets,
+            "systems": MODELS * SYSTEM,
+            "alone": guesses,
+            "guided": guesses,
+            "unexplained": MOST_CHANNELS * NEIGHBOURS,
+            "moments": 2 * MOST_CHANNELS,
+            "sizes": MOST_CHANNELS,
+            "taps": TAPS,
+            "tap_inputs": TAPS,
+            "features": PATCH_FEATURES,
+            "square": LANES,
+        }
+        tables = {name: aligned_rows(count, LANES, np.float32) for name, count in rows.items()}
+        return Patches(nearest, records, **tables)
 
 
 @inline
