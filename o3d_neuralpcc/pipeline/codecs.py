@@ -105,6 +105,8 @@ def _resolve(table: Table[Any], codec: Any) -> Any:
     if isinstance(codec, str):
         return table.find(codec)
     if not isinstance(codec, table.contract):
-        raise OptionError(f"expected the {table.kind}'s name or an instance of {table.contract.__name__}, not {codec!r}")
+        raise OptionError(
+            f"expected the {table.kind}'s name or an instance of {table.contract.__name__}, not {codec!r}"
+        )
     find_recorded(table, Component(codec.name, codec.version))  # or nothing could decode the file
     return codec
