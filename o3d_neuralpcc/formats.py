@@ -10,6 +10,8 @@ from o3d_neuralpcc.errors import FormatError, OptionError
 from o3d_neuralpcc.options import Options, require_taken
 from o3d_neuralpcc.registry import installed
 
+NOTE_SUFFIXES = (".txt", ".csv")
+"""Beside clouds of other formats, such files are mostly notes, labels and calibrations."""
 NATIVE = "reno"
 HEAD_BYTES = 512
 

@@ -54,7 +54,7 @@ def test_what_is_no_frame_is_left_out(run):
         Path("frames", name).write_text("?")
     for _ in range(2):
         code, _, errors = run(f"convert frames frames/clip.reno --overwrite {PLAIN}")
-        assert (code, "frames: left out 'notes.md', 'poses.npy', 'take_2.txt' and 1 more," in errors) == (0, True)
+        assert (code, "frames: left out 'inner.ply', 'notes.md', 'poses.npy' and 2 more," in errors) == (0, True)
         assert npcc.open_sequence("frames/clip.reno").names == NAMES
 
 

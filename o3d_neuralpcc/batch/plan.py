@@ -41,8 +41,7 @@ def make_plan(source: Path, target: Path, suffix: str, include: Sequence[str], e
 
 
 def is_note(path: Path) -> bool:
-    """Beside clouds of other formats, such files are mostly notes, labels and calibrations."""
-    return path.suffix.lower() in (".txt", ".csv")
+    return path.suffix.lower() in formats.NOTE_SUFFIXES
 
 
 def _entries(source: Path, target: Path, exclude: Sequence[str], errors: list[OSError]) -> Iterator[tuple[Path, bool]]:

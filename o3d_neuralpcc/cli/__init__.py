@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from o3d_neuralpcc.cli import compare, convert, info, plugins, train
-from o3d_neuralpcc.cli.terminal import complain
 from o3d_neuralpcc.errors import Error
+from o3d_neuralpcc.terminal import complain
 
 COMMANDS = {"convert": convert, "info": info, "compare": compare, "plugins": plugins, "train": train}
 

@@ -8,12 +8,12 @@ from typing import BinaryIO
 from o3d_neuralpcc import files
 from o3d_neuralpcc.cli.arguments import add_reading_flags, names, reading_options
 from o3d_neuralpcc.cli.comparison_tables import say_comparison, say_sequences
-from o3d_neuralpcc.cli.terminal import progress_bar
 from o3d_neuralpcc.conversion.guards import require_free
 from o3d_neuralpcc.metrics.api import compare, compare_sequences
 from o3d_neuralpcc.metrics.matching import AUTO, CHOICES
 from o3d_neuralpcc.metrics.results import Comparison, SequenceComparison
 from o3d_neuralpcc.metrics.sources import has_frames
+from o3d_neuralpcc.terminal import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import astuple
 
-from o3d_neuralpcc.cli.terminal import say, say_table
 from o3d_neuralpcc.metrics.geometry import GeometryScores
 from o3d_neuralpcc.metrics.matching import ALIKE, NEAREST, ROW
 from o3d_neuralpcc.metrics.ratios import ColorPsnr
 from o3d_neuralpcc.metrics.results import Comparison, FieldScores, SequenceComparison, Side
+from o3d_neuralpcc.terminal import say, say_table
 
 _MATCHINGS = {
     ROW: "by row",

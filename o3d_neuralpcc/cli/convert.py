@@ -9,13 +9,13 @@ from o3d_neuralpcc import files, formats
 from o3d_neuralpcc.cli import folders, sequences
 from o3d_neuralpcc.cli.arguments import add_reading_flags, add_settings, names, numbers
 from o3d_neuralpcc.cli.conversion import CODEC_OPTIONS, ENCODING_OPTIONS, WRITING_SWITCHES, options_of
-from o3d_neuralpcc.cli.terminal import progress_bar, say, size_text
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.conversion.file import convert
 from o3d_neuralpcc.conversion.guards import require_free
 from o3d_neuralpcc.errors import OptionError, naming
 from o3d_neuralpcc.metrics.sources import has_frames
 from o3d_neuralpcc.sequences.writer import DEFAULT_GOP
+from o3d_neuralpcc.terminal import progress_bar, say, size_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

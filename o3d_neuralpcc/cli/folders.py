@@ -8,8 +8,8 @@ from o3d_neuralpcc.batch.folder import convert_folder
 from o3d_neuralpcc.batch.plan import is_note
 from o3d_neuralpcc.batch.report import BatchError, Outcome, Report
 from o3d_neuralpcc.cli.conversion import options_of
-from o3d_neuralpcc.cli.terminal import complain, progress_bar, say
 from o3d_neuralpcc.errors import OptionError, naming
+from o3d_neuralpcc.terminal import complain, progress_bar, say
 
 FLAGS = ("include", "exclude", "scheduler")
 _MOST_LISTED = 3

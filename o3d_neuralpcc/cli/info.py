@@ -8,10 +8,10 @@ import numpy as np
 from o3d_neuralpcc import api
 from o3d_neuralpcc.cli.arguments import add_reading_flags, reading_options
 from o3d_neuralpcc.cli.frame_lists import frames_text, runs_text
-from o3d_neuralpcc.cli.terminal import say, say_table, size_text
 from o3d_neuralpcc.container.schema import Component
 from o3d_neuralpcc.errors import DamagedFileError
 from o3d_neuralpcc.summary import SIDE_INFORMATION, Summary
+from o3d_neuralpcc.terminal import say, say_table, size_text
 
 _MOST_DAMAGE_LINES = 20
 

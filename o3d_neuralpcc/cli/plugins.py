@@ -2,9 +2,9 @@
 
 import argparse
 
-from o3d_neuralpcc.cli.terminal import say, say_table
 from o3d_neuralpcc.contracts import FileFormat
 from o3d_neuralpcc.registry import installed
+from o3d_neuralpcc.terminal import say, say_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,6 @@ from typing import BinaryIO
 from o3d_neuralpcc import api, files, formats
 from o3d_neuralpcc.cli.conversion import options_of
 from o3d_neuralpcc.cli.frame_lists import frames_text
-from o3d_neuralpcc.cli.terminal import complain, progress_bar, say, size_text
 from o3d_neuralpcc.cloud import Cloud
 from o3d_neuralpcc.conversion.guards import require_free, require_plain
 from o3d_neuralpcc.conversion.sides import Sides
@@ -21,6 +20,7 @@ from o3d_neuralpcc.sequences.folders import FrameFolder
 from o3d_neuralpcc.sequences.naming import FileNamer
 from o3d_neuralpcc.sequences.reader import SequenceReader, open_sequence
 from o3d_neuralpcc.sequences.writer import write_sequence
+from o3d_neuralpcc.terminal import complain, progress_bar, say, size_text
 from o3d_neuralpcc.verification.results import Result, verify_cloud, verify_sequence
 from o3d_neuralpcc.writing import Writer
 

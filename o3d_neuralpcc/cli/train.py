@@ -10,10 +10,10 @@ from pathlib import Path
 
 from o3d_neuralpcc import api
 from o3d_neuralpcc.cli.arguments import add_columns, numbers
-from o3d_neuralpcc.cli.terminal import say
 from o3d_neuralpcc.contracts import Trainable, TrainingReport, TrainingSettings
 from o3d_neuralpcc.errors import OptionError, naming
 from o3d_neuralpcc.registry import installed
+from o3d_neuralpcc.terminal import say
 
 PLAIN_LINES = 100
 """How many lines a run prints where there is no terminal, besides those with a validation loss."""

@@ -16,6 +16,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +44,11 @@ class KernelCache(NullCache):
         context.refresh()
         name = self._name(signature, context.codegen())
         for root in _roots(self._source.parent):
-            with contextlib.suppress(Exception):  # absent, cut short, or of a Numba that has changed
-                stored_signature, parts = pickle.loads((root / self._edition / name).read_bytes())
+            with contextlib.suppress(Exception):  # absent, or of a Numba that has changed
+                checksum, _, entry = (root / self._edition / name).read_bytes().partition(b" ")
+                if checksum != _digest(entry).encode():
+                    continue
+                stored_signature, parts = pickle.loads(entry)
                 if stored_signature == signature:
                     return CompileResult._rebuild(context, *parts)
         _announce(_writable_root(self._source.parent) is not None)
@@ -60,7 +64,8 @@ class KernelCache(NullCache):
             if not path.parent.exists():
                 _remove_old_editions(path.parent)
                 path.parent.mkdir(exist_ok=True)
-            draft.write_bytes(dumps((signature, result._reduce())))
+            entry = dumps((signature, result._reduce()))
+            draft.write_bytes(_digest(entry).encode() + b" " + entry)
             draft.replace(path)
         except OSError:
             with contextlib.suppress(OSError):
@@ -78,8 +83,16 @@ class KernelCache(NullCache):
 def _edition(folder: Path) -> str:
     """The name of a cache folder, which changes with any source in the kernels' own folder or in the shared one."""
     sources = [path.read_bytes() for each in (folder, Path(__file__).parent) for path in sorted(each.glob("*.py"))]
-    versions = f"{sys.implementation.cache_tag} {numba.__version__}".encode()
+    versions = f"{sys.implementation.cache_tag} {numba.__version__} {_release()}".encode()
     return f"{folder.name}-kernels-{_digest(b''.join([versions, *sources]))}"
+
+
+@functools.cache
+def _release() -> str:
+    """It stands for the constants that kernels import from other folders."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        return metadata.version(PACKAGE)
+    return ""
 
 
 def _digest(data: bytes) -> str:

@@ -13,21 +13,20 @@ from o3d_neuralpcc.errors import LossWarning, OptionError, naming
 
 _MOST_LISTED = 3
 # Suffixes that notes, poses, calibrations and labels have too.
-_TEXT_SUFFIXES = (".txt", ".csv")
-_GENERAL_SUFFIXES = (*_TEXT_SUFFIXES, ".bin", ".npy", ".npz")
+_GENERAL_SUFFIXES = (*formats.NOTE_SUFFIXES, ".bin", ".npy", ".npz")
 
 
 class FrameFolder(Sequence[Cloud]):
     """The point cloud files, in natural order, each read when it is asked for.
 
-    Hidden files and subfolders are passed over, and so is an earlier sequence at `output`. Other files get a warning.
+    Hidden files are passed over, and so is an earlier sequence at `output`. Other files and subfolders get a warning.
     """
 
     def __init__(self, folder: Path, output: Path, read: Callable[[Path], Cloud] = api.read) -> None:
         self._folder, self._read = folder, read
-        paths = [path for path in folder.iterdir() if not path.name.startswith(".") and not path.is_dir()]
+        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
         names = sorted((path.name for path in paths if not _is_earlier_output(path, output)), key=_natural)
-        self.names = _frames_among(names)
+        self.names = _frames_among([name for name in names if not (folder / name).is_dir()])
         with naming(str(folder)):
             if not self.names:
                 raise OptionError(f"the folder has no point cloud files (known: {formats.listed_suffixes()})")
@@ -48,7 +47,7 @@ def _frames_among(names: list[str]) -> list[str]:
     known = [name for name in names if formats.known_suffix(name)]
     if numbered := {name for name in known if re.search("[0-9]", name)}:
         known = [name for name in known if name in numbered or not name.lower().endswith(_GENERAL_SUFFIXES)]
-    return [name for name in known if not name.lower().endswith(_TEXT_SUFFIXES)] or known
+    return [name for name in known if not name.lower().endswith(formats.NOTE_SUFFIXES)] or known
 
 
 def _natural(name: str) -> tuple[list[int | str], str]:

@@ -19,8 +19,8 @@ from neuralpcc_nerf.field import CORRECTIONS, OWN_LEAD, OWN_ODDS, SHARPNESS, Fie
 from neuralpcc_nerf.settings import Recipe
 from neuralpcc_nerf.symbols import BIT_WORTH
 from neuralpcc_nerf.weights import FINEST, Matrix, step_of
-from o3d_neuralpcc.cli.terminal import progress_bar
 from o3d_neuralpcc.coding.layers import ONE
+from o3d_neuralpcc.terminal import progress_bar
 from o3d_neuralpcc.training.layers import LIMIT, replaced
 from o3d_neuralpcc.training.loop import torch_device
 
