@@ -58,7 +58,7 @@ class Row:
     """Above this only arrays are timed, to keep the run short."""
     is_lossy: bool = False
     least_rounds: int = 1
-    """More for a quick row: a virtual machine may take longer than the job to fetch idle memory from its host."""
+    """More for a quick row, where one wait for memory would outweigh the job."""
 
     def cloud(self, count: int) -> Cloud:
         distinct = self.simulated()
