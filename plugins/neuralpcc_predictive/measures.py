@@ -55,7 +55,10 @@ def read_rows(head: Reader, width: int, cells: Cells, pulses: Pulses, fill: Call
 
 def _patch_strand(values: np.ndarray, kind: Kind, cells: Cells) -> Strand:
     no_pulses = Pulses(np.empty(0, np.uint8), np.empty(0, np.uint8), np.empty(0, np.float32))
-    return Strand.of(PATCHES, values, cells, no_pulses)._replace(shift=PIXEL_SHIFT if kind == Kind.IMAGE else 0)
+    strand = Strand.of(PATCHES, values, cells, no_pulses)
+    if kind == Kind.PLAN:  # an aerial survey, where learning from every batch takes an eighth longer for 0.1%
+        return strand
+    return strand._replace(shift=PIXEL_SHIFT if kind == Kind.IMAGE else 0, batches_a_lesson=1)
 
 
 def _reduced(head: Writer, values: np.ndarray, noise_bits: int, most_value: int) -> tuple[np.ndarray, np.ndarray, int]:

@@ -34,6 +34,8 @@ class Strand(NamedTuple):
     kinds: np.ndarray
     classes: np.ndarray
     gaps: Singles
+    batches_a_lesson: int = 4
+    """After the first rows, the networks learn from one in so many batches."""
 
     @staticmethod
     def of(task: int, values: np.ndarray, cells: Cells, pulses: Pulses) -> "Strand":

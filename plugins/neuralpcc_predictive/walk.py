@@ -34,7 +34,7 @@ from o3d_neuralpcc.coding.vectors import (
 
 _FURTHEST = mixture.MOST_VALUES - 2  # from the base; a value beyond it is finished as a plain integer
 _FIRST_RATE, _LAST_RATE, _RATE_BATCHES = 0.0025, 0.0006, 150.0
-_EAGER_BATCHES, _RESTING_BATCHES = 260, 4  # after the first, only patches learn from every batch
+_EAGER_BATCHES = 260  # which are all learnt from
 _STEEPEST, _FREE_OUTPUT = 4.0, 5.0
 
 
@@ -93,7 +93,7 @@ def _walk(
     for step in range(steps):
         batch, first_row = divmod(step * LANES, BATCH_ROWS)
         lanes = min(-(-(count - step * step_rows) // lane_rows), LANES)
-        is_lesson = patches is not None or batch < _EAGER_BATCHES or batch % _RESTING_BATCHES == 0
+        is_lesson = batch < _EAGER_BATCHES or batch % strand.batches_a_lesson == 0
         for turn in range(channels):
             channel = (turn + 2) % 3 if strand.task == HEIGHT_FIRST else turn
             if patches is None:
