@@ -10,7 +10,7 @@ demo: open3d
 	@$(RUN) examples/demo.py $(if $(FILE),"$(FILE)")
 
 test: $(VENV)/.dev $(VENV)/.torch open3d
-	$(RUN) -m pytest
+	$(RUN) -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.dev $(VENV)/.torch
 	$(RUN) -m ruff check .

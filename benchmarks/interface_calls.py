@@ -57,7 +57,7 @@ def _rounds(interface: str, row: Row, cloud: npcc.Cloud, folder: Path) -> Rounds
 def _arrays(row: Row, cloud: npcc.Cloud, path: Path) -> Rounds:
     while True:
         writing, _ = usage_of_call(partial(npcc.write, path, cloud, **row.options))
-        _wake_memory(row, cloud)
+        _wake_memory(cloud)
         reading, found = usage_of_call(partial(npcc.read, path))
         _compare(found, cloud, row)
         del found
@@ -69,7 +69,7 @@ def _helpers(io: Any, kind: Kind, row: Row, cloud: npcc.Cloud, path: Path) -> Ro
     held = npcc.Cloud(cloud.positions, {name: cloud.attributes[name] for name in row.fields if name not in left_out})
     while True:
         writing, _ = _around("write", partial(io.write_point_cloud, path, pointcloud, **row.options))
-        _wake_memory(row, cloud)
+        _wake_memory(cloud)
         reading, found = _around("read", partial(io.read_point_cloud, path))
         _compare(kind.to_cloud(found), held, row)
         del found
@@ -103,10 +103,9 @@ def _command_line(row: Row, cloud: npcc.Cloud, path: Path) -> Rounds:
         yield writing._asdict(), reading._asdict()
 
 
-def _wake_memory(row: Row, cloud: npcc.Cloud) -> None:
+def _wake_memory(cloud: npcc.Cloud) -> None:
     """Touch and free about what a read needs. A virtual machine may have given it to its host during the write."""
-    if row.least_rounds > 1:
-        np.ones(len(cloud) * MOST_READ_BYTES_A_POINT, np.uint8)
+    np.ones(len(cloud) * MOST_READ_BYTES_A_POINT, np.uint8)
 
 
 def _compare(found: npcc.Cloud, source: npcc.Cloud, row: Row) -> None:
