@@ -1,6 +1,7 @@
 """Small LAS files made by laspy, and helpers that pass clouds through bytes."""
 
 import io
+import struct
 
 import laspy
 import numpy as np
@@ -9,6 +10,7 @@ from laspy.vlrs.vlrlist import VLRList
 import o3d_neuralpcc as npcc
 
 WKT = 'PROJCS["RGF93 / Lambert-93",GEOGCS["RGF93",UNIT["degree",0.0174532925199433]],UNIT["metre",1]]'
+WKT_RECORD = laspy.VLR("LASF_Projection", 2112, "", WKT.encode() + b"\0")
 
 
 def survey(point_format=3, count=300, version=None, extras=(), vlrs=(), evlrs=()):
@@ -56,3 +58,7 @@ def assert_header_is_true(data):
     returns = np.bincount(las.return_number, minlength=16)[1 : 16 if las.header.version.minor >= 4 else 6]
     assert np.array_equal(las.header.number_of_points_by_return[: len(returns)], returns)
     return las
+
+
+def patched(data, start, code, *values):
+    return data[:start] + struct.pack(f"<{code}", *values) + data[start + struct.calcsize(f"<{code}") :]
