@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import tmc3
-from corpus import CORPUS, peer
+from corpus import CORPUS, colour_bytes, peer
 from timing import median_milliseconds
 
 import o3d_neuralpcc as npcc
@@ -37,7 +37,7 @@ def colour_bits(cloud: npcc.Cloud, **options: object) -> float:
     data = npcc.encode(cloud, **options)
     if npcc.decode(data).attributes["colors"].tobytes() != cloud.attributes["colors"].tobytes():
         raise SystemExit("the colours did not return")
-    return 8 * sum(stream.size for stream in npcc.info(data).streams if "colors" in stream.fields) / len(cloud)
+    return 8 * colour_bytes(data) / len(cloud)
 
 
 def time_beside_gpcc(path: Path) -> None:

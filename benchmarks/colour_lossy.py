@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import tmc3
 from colour_metrics import Scorer, bd_rate, psnrs, quality_at, view
-from corpus import CORPUS
+from corpus import CORPUS, colour_bytes
 
 import o3d_neuralpcc as npcc
 from neuralpcc_nerf import SoftmaxNerf
@@ -53,9 +53,7 @@ def voxelised(name):
 def ours(cloud, codec):
     """The colour stream's bytes, the decoded colours, and the bytes of its parts."""
     data = npcc.encode(cloud, geometry="plain", color=codec)
-    summary = npcc.info(data)
-    size = sum(stream.size for stream in summary.streams if "colors" in stream.fields)
-    return size, npcc.decode(data).attributes["colors"], summary.parts
+    return colour_bytes(data), npcc.decode(data).attributes["colors"], npcc.info(data).parts
 
 
 def theirs(cloud, qp):
@@ -137,8 +135,8 @@ def compare_frames(folder, codecs):
             path, sizes = Path(place) / "clip.reno", []
             for count in (1, len(frames)):  # from a live source, so that the first frame is the same in both
                 npcc.write_sequence(path, iter(frames[:count]), geometry="plain", color=codec)
-                summary = npcc.info(path)
-                sizes.append(sum(stream.size for stream in summary.streams if "colors" in stream.fields))
+                sizes.append(colour_bytes(path))
+            summary = npcc.info(path)
             inter = sizes[1] - sizes[0], [cloud.attributes["colors"] for cloud in npcc.open_sequence(path)][1:]
         alone = [ours(frame, codec) for frame in later]
         intra = sum(size for size, _, _ in alone), [decoded for _, decoded, _ in alone]

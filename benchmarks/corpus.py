@@ -38,6 +38,10 @@ def read_positions(path: Path) -> NDArray[np.floating]:
     return read_cloud(path).positions
 
 
+def colour_bytes(source: bytes | Path) -> int:
+    return sum(stream.size for stream in npcc.info(source).streams if "colors" in stream.fields)
+
+
 def peer(
     paths: Collection[Path], name: str, setting: str, fields: str = "xyz", column: str = "bits_per_point"
 ) -> float | None:

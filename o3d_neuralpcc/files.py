@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 import threading
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -19,6 +20,11 @@ Source = Target | bytes | bytearray | memoryview
 _PIPE_BLOCK_BYTES = 2**16
 _FILE_BLOCK_BYTES = 2**20
 _OPEN_FILES = Path("/proc/self/fd")
+
+
+def folded(name: str) -> str:
+    """The same for names that some disks take for one file."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def name_of(place: Source) -> str:

@@ -2,13 +2,13 @@
 
 import fnmatch
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from o3d_neuralpcc import formats
 from o3d_neuralpcc.errors import OptionError
+from o3d_neuralpcc.files import folded
 
 
 @dataclass
@@ -75,4 +75,4 @@ def _require_apart(outputs: dict[Path, Path]) -> None:
 
 
 def _folded(path: Path) -> str:
-    return unicodedata.normalize("NFC", path.as_posix()).casefold()
+    return folded(path.as_posix())

@@ -18,6 +18,7 @@ from o3d_neuralpcc.coding.layers import Layer
 from o3d_neuralpcc.errors import Error, OptionError, PluginError, naming
 
 Model = TypeVar("Model")
+WIDEST = 4096
 _SHAPE = ".shape"  # after the codec's name: JSON as bytes, because safetensors reads metadata only from a path
 
 
@@ -27,6 +28,19 @@ class LayerShape(NamedTuple):
     outputs: int
     biases: int = 1
     relu: bool = True
+
+
+def layer_stack(inputs: int, hidden: tuple[int, ...], outputs: int) -> list[LayerShape]:
+    """Hidden layers of those widths, and a linear one."""
+    widths = (inputs, *hidden)
+    return [
+        *(LayerShape(1, *pair) for pair in zip(widths, hidden, strict=False)),
+        LayerShape(1, widths[-1], outputs, relu=False),
+    ]
+
+
+def are_widths(hidden: tuple[int, ...]) -> bool:
+    return all(type(width) is int and 0 < width <= WIDEST for width in hidden)
 
 
 class Tensors:

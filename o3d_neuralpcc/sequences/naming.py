@@ -2,9 +2,8 @@
 
 import os
 import re
-import unicodedata
 
-from o3d_neuralpcc import formats
+from o3d_neuralpcc import files, formats
 
 DEFAULT_SUFFIX = ".ply"
 _MOST_NAME_BYTES = 255
@@ -27,7 +26,7 @@ class FileNamer:
         if os.name == "nt":
             stem = _WINDOWS_DEVICE.sub("_", stem)
         name, attempt = _fitted(stem, suffix), 0
-        while (key := unicodedata.normalize("NFC", name).casefold()) in self._taken:
+        while (key := files.folded(name)) in self._taken:
             name, attempt = _fitted(stem, f"-{number}{f'-{attempt}' if attempt else ''}{suffix}"), attempt + 1
         self._taken.add(key)
         return name

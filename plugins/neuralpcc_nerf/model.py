@@ -6,11 +6,10 @@ from neuralpcc_nerf.features import FEATURES
 from neuralpcc_nerf.settings import NAME
 from neuralpcc_nerf.symbols import OUTPUTS
 from o3d_neuralpcc.coding.layers import Chain, Layer
-from o3d_neuralpcc.coding.models import LayerShape, Models, Tensors, model_file
+from o3d_neuralpcc.coding.models import LayerShape, Models, Tensors, are_widths, layer_stack, model_file
 from o3d_neuralpcc.errors import Error
 
 SHIPPED = "nerf_latents.safetensors"
-_WIDEST = 4096
 
 
 @dataclass(frozen=True)
@@ -18,16 +17,12 @@ class Shape:
     hidden: tuple[int, ...] = (128, 96, 64)
 
     def __post_init__(self) -> None:
-        if not all(type(width) is int and 0 < width <= _WIDEST for width in self.hidden):
+        if not are_widths(self.hidden):
             raise Error(f"no network has the shape {self}")
 
     @property
     def layers(self) -> list[LayerShape]:
-        widths = (FEATURES, *self.hidden)
-        return [
-            *(LayerShape(1, *pair) for pair in zip(widths, self.hidden, strict=False)),
-            LayerShape(1, widths[-1], OUTPUTS, relu=False),
-        ]
+        return layer_stack(FEATURES, self.hidden, OUTPUTS)
 
     def to_bytes(self, layers: list[Layer]) -> bytes:
         return model_file(NAME, self.hidden, {"latents": layers})

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from o3d_neuralpcc.coding.models import LayerShape
+from o3d_neuralpcc.coding.models import WIDEST, LayerShape
 from o3d_neuralpcc.errors import Error
 
 NIBBLES = 16
-_WIDEST = 4096
 FEATURE_WIDTHS = {"none": 0, "sparse": 88, "dense": 336}
 # Whether a voxel's key is its row modulo 8 or else its octant, and the group of each key.
 GROUPINGS = {
@@ -35,7 +34,7 @@ class Shape:
     def __post_init__(self) -> None:
         known = self.features in FEATURE_WIDTHS and self.grouping in GROUPINGS and self.kernel in (3, 5)
         widths, counts = (self.head, *self.hidden), (self.channels, self.kernel, *self.blocks.values())
-        whole = all(type(number) is int and 0 <= number <= _WIDEST for number in (*widths, *counts))
+        whole = all(type(number) is int and 0 <= number <= WIDEST for number in (*widths, *counts))
         if not (known and whole and all(widths) and self.inputs):
             raise Error(f"no network has the shape {self}")
 
